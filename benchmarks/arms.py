@@ -20,7 +20,7 @@ def train_arms(arms: dict[str, Fields], folder: Path, jobs: int) -> None:
     """Each arm is what it changes in its `recipe` (by default quickstart). No weights are kept."""
     os.environ["OMP_NUM_THREADS"] = "1"
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["rlvr_entropy.training.job", "rlvr_entropy.training.grpo"])
+    context.set_forkserver_preload(["rlvr_entropy.training.job.prepare", "rlvr_entropy.training.grpo"])
     waiting = [
         (fields, folder / name) for name, fields in arms.items() if not (folder / name / "done").exists()
     ]
@@ -32,9 +32,9 @@ def _train(fields: Fields, folder: Path) -> None:
     from transformers import PrinterCallback
     from transformers.utils.logging import disable_progress_bar
 
-    from rlvr_entropy.training.checkpoints import all_checkpoints, newest_complete
-    from rlvr_entropy.training.job import Job
-    from rlvr_entropy.training.recipe import Recipe
+    from rlvr_entropy.training.checkpoint.store import all_checkpoints, newest_complete
+    from rlvr_entropy.training.job.prepare import Job
+    from rlvr_entropy.training.job.recipe import Recipe
 
     disable_progress_bar()
     torch.multinomial = _draw_one

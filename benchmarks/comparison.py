@@ -14,7 +14,7 @@ import numpy as np
 from arms import Fields, scores, train_arms
 from scipy.stats import ttest_1samp
 
-from rlvr_entropy.runs.report import write_report
+from rlvr_entropy.report.page import write_report
 
 
 def law(name: str, **gains: float) -> Fields:

@@ -27,9 +27,9 @@ from rlvr_entropy.dsac.envs import make_env
 from rlvr_entropy.dsac.evaluation import mean_return
 from rlvr_entropy.dsac.learner import Learner
 from rlvr_entropy.dsac.run import train
+from rlvr_entropy.recipe.reading import check_types, read_recipe
 from rlvr_entropy.runs.atomic import replacing
 from rlvr_entropy.runs.folder import default_output_dir
-from rlvr_entropy.runs.recipe import check_types, read_recipe
 
 Figures = dict[str, Any]
 

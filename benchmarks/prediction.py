@@ -24,8 +24,8 @@ from rlvr_entropy.runs import measures
 from rlvr_entropy.runs.logs import read_runs
 from rlvr_entropy.runs.scores import score
 from rlvr_entropy.simulate.study import Study
+from rlvr_entropy.training.job.recipe import Recipe
 from rlvr_entropy.training.plan import plan_control
-from rlvr_entropy.training.recipe import Recipe
 
 MINIATURE = {"dataset_name": "small_sums", "learning_rate": 1e-4, "save_strategy": "no"}
 # (law, target, gains, other fields). The miniature starts near 0.8 nats.

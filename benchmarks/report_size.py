@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rlvr_entropy.report.page import write_report
 from rlvr_entropy.runs.diagnosis import Watcher
 from rlvr_entropy.runs.history import History
-from rlvr_entropy.runs.report import write_report
 
 NOISY = (
     *("entropy", "entropy_coef", "reward", "logit_scale", "bonus", "parked", "entropy_q50", "entropy_q90"),

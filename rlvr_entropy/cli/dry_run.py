@@ -20,10 +20,10 @@ from rlvr_entropy.simulate.forecast import Forecast
 from rlvr_entropy.simulate.plant_file import SHIPPED
 from rlvr_entropy.training import preflight
 from rlvr_entropy.training.config import EntropyGRPOConfig
-from rlvr_entropy.training.job import Job
+from rlvr_entropy.training.job.prepare import Job
+from rlvr_entropy.training.job.recipe import Recipe
+from rlvr_entropy.training.job.run import check_folder_of
 from rlvr_entropy.training.plan import plan_control
-from rlvr_entropy.training.recipe import Recipe
-from rlvr_entropy.training.run import check_folder_of
 
 WOULD_FAIL = 1
 RUNS = 200

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     config = _read_config(args.recipe, args.fields)
     if args.dry_run:
         from rlvr_entropy.dsac.learner import Learner
-        from rlvr_entropy.runs import recipe_yaml
+        from rlvr_entropy.recipe import recipe_yaml
         from rlvr_entropy.runs.folder import check_folder
 
         check_folder(Path(str(config.output_dir)).expanduser(), asdict(config), MAY_DIFFER)
@@ -48,10 +48,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _read_config(recipe: str, words: list[str]) -> DSACConfig:
+    from rlvr_entropy.recipe.reading import check_types, read_recipe
     from rlvr_entropy.runs.folder import default_output_dir
-    from rlvr_entropy.runs.recipe import check_types, read_recipe
 
-    name, given = read_recipe(recipe, words, [field.name for field in fields(DSACConfig)], shelf="dsac")
+    name, given = read_recipe(recipe, words, [field.name for field in fields(DSACConfig)], subfolder="dsac")
     if "env_id" not in given:
         raise InputError(f"{recipe} names no task; set env_id, for example to Hopper-v5")
     config = DSACConfig(**check_types(given, DSACConfig))

@@ -14,9 +14,9 @@ from rlvr_entropy.runs.outputs import check_replaceable
 
 if TYPE_CHECKING:
     from rlvr_entropy.data import ProblemSet
-    from rlvr_entropy.training.evaluation import Evaluation
-    from rlvr_entropy.training.sampling import Sampler
-    from rlvr_entropy.training.saved_models import SavedModel
+    from rlvr_entropy.training.evaluation.accuracy import Evaluation
+    from rlvr_entropy.training.evaluation.sampling import Sampler
+    from rlvr_entropy.training.evaluation.saved_models import SavedModel
 
 EXAMPLE = "rlvr-entropy eval Qwen/Qwen2.5-1.5B-Instruct HuggingFaceH4/MATH-500 --samples 8"
 _NEW_TOKENS = 2048
@@ -110,8 +110,8 @@ def _default_output(args: argparse.Namespace) -> Path:
 
 def _prompting(args: argparse.Namespace) -> dict[str, Any]:
     """The model of a run or of one of its checkpoints is prompted as it was in training."""
+    from rlvr_entropy.recipe.reading import read_fields
     from rlvr_entropy.runs.folder import RECIPE_FILE
-    from rlvr_entropy.runs.recipe import read_fields
 
     model = Path(args.model).resolve()
     recipe = (model.parent if model.name.startswith("checkpoint-") else model) / RECIPE_FILE
@@ -124,10 +124,10 @@ def _prompting(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _evaluate(args: argparse.Namespace, problems: "ProblemSet", output: Path) -> "Evaluation":
-    from rlvr_entropy.training.evaluation import check_settings, encode_prompts, evaluate
-    from rlvr_entropy.training.saved_models import SavedModel
-    from rlvr_entropy.training.vllm_requests import check_temperature, require_vllm
-    from rlvr_entropy.training.vllm_sampler import vllm_sampler
+    from rlvr_entropy.training.adapter.vllm_requests import check_temperature, require_vllm
+    from rlvr_entropy.training.evaluation.accuracy import check_settings, encode_prompts, evaluate
+    from rlvr_entropy.training.evaluation.saved_models import SavedModel
+    from rlvr_entropy.training.evaluation.vllm_sampler import vllm_sampler
 
     if args.vllm:
         require_vllm()
@@ -172,7 +172,7 @@ def _transformers_sampler(
     from rich.console import Console
     from rich.progress import Progress
 
-    from rlvr_entropy.training.sampling import TransformersSampler
+    from rlvr_entropy.training.evaluation.sampling import TransformersSampler
 
     model, console = saved.load(), Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -48,7 +48,7 @@ def add_setting(parser: argparse.ArgumentParser, gain_help: str) -> None:
 
 
 def gains(words: list[str]) -> dict[str, Any]:
-    from rlvr_entropy.runs.recipe_yaml import parse_word
+    from rlvr_entropy.recipe.recipe_yaml import parse_word
 
     given = {}
     for word in words:

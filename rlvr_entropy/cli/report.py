@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from rlvr_entropy.report.page import write_report
     from rlvr_entropy.runs.diagnosis import describe
     from rlvr_entropy.runs.outputs import check_replaceable
-    from rlvr_entropy.runs.report import write_report
 
     check_replaceable(args.output, "a page", rb" rlvr-entropy</title>")
     runs = write_report(args.paths, args.output, target=args.target, entropy_column=args.entropy_column)

@@ -53,9 +53,9 @@ def _train(args: argparse.Namespace) -> int:
     from rlvr_entropy.runs.history import REPORT_FILE
     from rlvr_entropy.runs.logs import read_runs
     from rlvr_entropy.runs.progress import say
-    from rlvr_entropy.training.job import Job
-    from rlvr_entropy.training.recipe import Recipe
-    from rlvr_entropy.training.run import run_job
+    from rlvr_entropy.training.job.prepare import Job
+    from rlvr_entropy.training.job.recipe import Recipe
+    from rlvr_entropy.training.job.run import run_job
 
     job = Job.prepare(Recipe.load(args.recipe, args.fields))
     is_main, folder = job.args.process_index == 0, Path(job.args.output_dir)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from rlvr_entropy.runs import recipe_yaml
+    from rlvr_entropy.recipe import recipe_yaml
     from rlvr_entropy.simulate.tuning import WORST_SHARE, tune
 
     plant = options.plant(args.plant, args.start_entropy)

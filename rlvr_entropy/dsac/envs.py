@@ -13,8 +13,8 @@ from gymnasium.wrappers import FlattenObservation
 
 from rlvr_entropy.dsac.config import INSTALL_HINT, DSACConfig
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.recipe.reading import find_modules_in_working_folder
 from rlvr_entropy.runs.progress import say
-from rlvr_entropy.runs.recipe import find_modules_in_working_folder
 
 
 class UnitActions(gymnasium.ActionWrapper):

@@ -13,10 +13,10 @@ from rlvr_entropy.dsac.config import MAY_DIFFER, DSACConfig
 from rlvr_entropy.dsac.evaluation import evaluate
 from rlvr_entropy.dsac.learner import Learner
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.report.page import write_report
 from rlvr_entropy.runs.folder import claim_folder
 from rlvr_entropy.runs.history import HISTORY_FILE, REPORT_FILE, History, read_history
 from rlvr_entropy.runs.progress import Progress, say
-from rlvr_entropy.runs.report import write_report
 from rlvr_entropy.runs.watcher import Watcher
 
 

@@ -23,13 +23,13 @@ def drafting(path: Path, name: str) -> Iterator[Path]:
     draft = path.with_name(name)
     try:
         yield draft
-        put_on_disk(draft)
+        fsync(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def put_on_disk(path: Path) -> None:
+def fsync(path: Path) -> None:
     """A file's contents, or a folder's names."""
     descriptor = os.open(path, os.O_RDONLY)
     try:

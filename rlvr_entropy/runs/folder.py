@@ -12,9 +12,9 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
 
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.runs import recipe_yaml
+from rlvr_entropy.recipe import recipe_yaml
+from rlvr_entropy.recipe.reading import VERSION, VERSION_KEY, read_fields
 from rlvr_entropy.runs.atomic import replacing
-from rlvr_entropy.runs.recipe import VERSION, VERSION_KEY, read_fields
 
 RECIPE_FILE = "recipe.yaml"
 

@@ -1,1 +1,1 @@
-"""The GRPO and PPO trainers, and everything else that needs torch to train a language model."""
+"""The GRPO and PPO trainers, on TRL."""

@@ -8,15 +8,15 @@ from torch import Tensor
 from transformers import TrainerCallback
 
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.loop.logit_scale import LogitScale
+from rlvr_entropy.loop.meter import Meter
+from rlvr_entropy.loop.tokens import Tokens
 from rlvr_entropy.training import preflight
+from rlvr_entropy.training.adapter.grpo import Batch
+from rlvr_entropy.training.adapter.saving import ResumableTrainer
 from rlvr_entropy.training.config import EntropyGRPOConfig
-from rlvr_entropy.training.logit_scale import LogitScale
-from rlvr_entropy.training.meter import Meter
 from rlvr_entropy.training.plan import plan_control
 from rlvr_entropy.training.recorder import Recorder
-from rlvr_entropy.training.resumable import ResumableTrainer
-from rlvr_entropy.training.tokens import Tokens
-from rlvr_entropy.training.trl_seams import Batch
 
 
 class EntropyGRPOTrainer(ResumableTrainer):

@@ -6,7 +6,7 @@ from typing import Any
 from rlvr_entropy.control import LAWS, Controller, make_controller
 from rlvr_entropy.control.registry import default_actuator, default_bounds, lookup
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.training.actuators import ACTUATORS, Actuator
+from rlvr_entropy.loop.actuators import ACTUATORS, Actuator
 
 _TRL_TARGET = 0.2
 # A reward of 0 or 1 has a variance of at most 0.25. This band is that of success rates from 0.13 to 0.28.

@@ -7,8 +7,8 @@ from transformers import AutoConfig
 
 from rlvr_entropy.control import Controller
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.training import vllm_requests
-from rlvr_entropy.training.actuators import Actuator
+from rlvr_entropy.loop.actuators import Actuator
+from rlvr_entropy.training.adapter import vllm_requests
 from rlvr_entropy.training.plan import check_target_is_reachable
 
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 @contextmanager
-def together() -> Iterator[None]:
+def raise_on_all_ranks() -> Iterator[None]:
     """Wait for all ranks at the block's end, and raise on all if bad input or the disk failed any.
 
     The block must hold no collective call, which a rank that has failed would skip.
@@ -32,7 +32,7 @@ def together() -> Iterator[None]:
 
 def from_main(decide: Callable[[], T]) -> T:
     """The main rank's answer. On a network file system, nodes can see different files for a while."""
-    with together():
+    with raise_on_all_ranks():
         answer = [decide()] if PartialState().is_main_process else []
     return gather_object(answer)[0]
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rlvr_entropy.runs.atomic import put_on_disk
+from rlvr_entropy.loop.tokens import Tokens
+from rlvr_entropy.runs.atomic import fsync
 from rlvr_entropy.runs.history import HISTORY_FILE, REPORT_FILE, SAMPLES_FILE, History, iter_history
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.runs.watcher import Watcher
-from rlvr_entropy.training.checkpoints import all_checkpoints, shelve
-from rlvr_entropy.training.tokens import Tokens
+from rlvr_entropy.training.checkpoint.store import all_checkpoints, archive
 
 Row = dict[str, Any]
 
@@ -111,11 +111,11 @@ class Recorder:
     def sync(self) -> None:
         """Put the history on disk, so that no checkpoint is ahead of it after a power cut."""
         if self._writes and self._history.path.exists():
-            put_on_disk(self._history.path)
+            fsync(self._history.path)
 
     def finish(self) -> None:
         if self._writes and self._history.path.exists() and self._history.path.stat().st_size:
-            from rlvr_entropy.runs.report import write_report
+            from rlvr_entropy.report.page import write_report
 
             write_report([self.folder], self.folder / REPORT_FILE)
 
@@ -125,5 +125,5 @@ class Recorder:
         if not earlier and not (self._history.path.exists() and self._history.path.stat().st_size):
             return
         earlier += [self.folder / name for name in (HISTORY_FILE, SAMPLES_FILE, REPORT_FILE)]
-        shelf = shelve(self.folder, [path for path in earlier if path.exists()])
-        say(f"Starting from step 0. The history and checkpoints of an earlier start are now in {shelf}.")
+        moved_to = archive(self.folder, [path for path in earlier if path.exists()])
+        say(f"Starting from step 0. The history and checkpoints of an earlier start are now in {moved_to}.")

@@ -8,8 +8,8 @@ import sys
 from trl.generation.vllm_generation import round_lora_rank
 
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.training.recipe import Recipe
-from rlvr_entropy.training.vllm_requests import require_vllm
+from rlvr_entropy.training.adapter.vllm_requests import require_vllm
+from rlvr_entropy.training.job.recipe import Recipe
 
 
 def serve_options(recipe: Recipe) -> list[str]:

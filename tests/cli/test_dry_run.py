@@ -6,8 +6,8 @@ import pytest
 
 from rlvr_entropy.cli import main
 from rlvr_entropy.control import LAWS
+from rlvr_entropy.recipe.reading import read_fields, shipped_recipes
 from rlvr_entropy.runs.folder import claim_folder
-from rlvr_entropy.runs.recipe import read_fields, shipped_recipes
 from rlvr_entropy.simulate.closed_loop import as_in_training
 from rlvr_entropy.simulate.plant import ACTUATORS, Plant
 from rlvr_entropy.simulate.plant_file import load_plant, save_plant

@@ -13,10 +13,10 @@ from huggingface_hub.utils import filter_repo_objects
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 from rlvr_entropy.cli import main
+from rlvr_entropy.recipe.reading import shipped_recipes
 from rlvr_entropy.runs.history import read_history
-from rlvr_entropy.runs.recipe import shipped_recipes
-from rlvr_entropy.training.recipe import Recipe
-from rlvr_entropy.training.sampling import TransformersSampler
+from rlvr_entropy.training.evaluation.sampling import TransformersSampler
+from rlvr_entropy.training.job.recipe import Recipe
 
 
 @pytest.fixture

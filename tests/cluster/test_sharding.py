@@ -10,7 +10,7 @@ from accelerate.state import AcceleratorState
 from peft import AutoPeftModelForCausalLM
 from transformers import AutoModelForCausalLM
 
-from rlvr_entropy.training.checkpoints import read_state
+from rlvr_entropy.training.checkpoint.store import read_state
 from tests.training.processes import assert_same_run, rows, run, train, write_recipe
 
 pytestmark = [pytest.mark.cluster, pytest.mark.skipif(torch.cuda.is_available(), reason="see tests/gpu")]

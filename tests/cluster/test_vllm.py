@@ -11,10 +11,10 @@ import torch
 
 from rlvr_entropy.cli import main
 from rlvr_entropy.data import load_problems
-from rlvr_entropy.training.evaluation import encode_prompts
-from rlvr_entropy.training.job import Job
-from rlvr_entropy.training.recipe import Recipe
-from rlvr_entropy.training.saved_models import SavedModel
+from rlvr_entropy.training.evaluation.accuracy import encode_prompts
+from rlvr_entropy.training.evaluation.saved_models import SavedModel
+from rlvr_entropy.training.job.prepare import Job
+from rlvr_entropy.training.job.recipe import Recipe
 from tests.cluster.vllm_runs import (
     ENVIRONMENT,
     LORA,

@@ -11,10 +11,10 @@ from trl.generation.vllm_client import VLLMClient
 
 from rlvr_entropy import EntropyGRPOConfig
 from rlvr_entropy.cli import main
-from rlvr_entropy.training.job import Job
+from rlvr_entropy.training.adapter.vllm_requests import require_vllm
+from rlvr_entropy.training.job.prepare import Job
+from rlvr_entropy.training.job.recipe import Recipe
 from rlvr_entropy.training.plan import plan_control
-from rlvr_entropy.training.recipe import Recipe
-from rlvr_entropy.training.vllm_requests import require_vllm
 from rlvr_entropy.training.vllm_server import serve_options
 from tests.training.processes import train, write_recipe
 
@@ -29,7 +29,7 @@ def no_weights(monkeypatch, tmp_path):
 
 @pytest.fixture
 def installed(monkeypatch):
-    monkeypatch.setattr("rlvr_entropy.training.vllm_requests.find_spec", lambda _: True)
+    monkeypatch.setattr("rlvr_entropy.training.adapter.vllm_requests.find_spec", lambda _: True)
     monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if not k.startswith("VLLM_")})
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from rlvr_entropy.cli import main
 from rlvr_entropy.dsac.learner import Learner
-from rlvr_entropy.runs.recipe import shipped_recipes
+from rlvr_entropy.recipe.reading import shipped_recipes
 
 TASKS = ["Humanoid", "Swimmer", "HalfCheetah", "Hopper", "Walker2d", "Ant"]
 TABLE_2 = {

@@ -10,8 +10,8 @@ from transformers import AutoModelForCausalLM
 
 from rlvr_entropy.cli import main
 from rlvr_entropy.data.tasks import last_number_reward
-from rlvr_entropy.training.job import Job
-from rlvr_entropy.training.recipe import Recipe
+from rlvr_entropy.training.job.prepare import Job
+from rlvr_entropy.training.job.recipe import Recipe
 from tests.training.helpers import Spy, relative_gap, step_gradients
 from tests.training.processes import rows, train, write_recipe
 
@@ -23,7 +23,7 @@ DEFAULTS = {"bf16": torch.cuda.is_available(), "gradient_checkpointing": True}
 
 @pytest.fixture
 def recipe(miniature, tmp_path, monkeypatch):
-    monkeypatch.setattr("rlvr_entropy.runs.report.write_report", lambda *_: None)
+    monkeypatch.setattr("rlvr_entropy.report.page.write_report", lambda *_: None)
     return lambda **fields: write_recipe(tmp_path / "recipe.yaml", miniature, **fields)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlvr_entropy.cli import main
-from rlvr_entropy.runs import recipe_yaml
+from rlvr_entropy.recipe import recipe_yaml
 from rlvr_entropy.simulate.plant import Plant
 from rlvr_entropy.simulate.tuning import tune
 

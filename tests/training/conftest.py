@@ -27,7 +27,7 @@ SMALL_RUN = {
 def make_trainer(miniature, tmp_path, monkeypatch):
     """Builds our trainer on the miniature or, with stock=True, TRL's. Other keywords go to its config."""
     monkeypatch.setenv("CI", "true")  # the only thing that keeps stock TRL from sending telemetry
-    monkeypatch.setattr("rlvr_entropy.runs.report.write_report", lambda *_: None)  # the CLI's tests draw it
+    monkeypatch.setattr("rlvr_entropy.report.page.write_report", lambda *_: None)  # the CLI's tests draw it
 
     def build(
         name="run", *, stock=False, lora=False, model=None, reward=last_number_reward, problems=64, **fields

@@ -19,9 +19,9 @@ PATIENCE = 900  # seconds, after which a process counts as hung
 _CONTEXT = multiprocessing.get_context("spawn" if torch.cuda.is_available() else "forkserver")
 multiprocessing.set_forkserver_preload(
     [
-        "rlvr_entropy.training.run",
+        "rlvr_entropy.training.job.run",
         "rlvr_entropy.training.ppo.trainer",
-        "rlvr_entropy.runs.report",
+        "rlvr_entropy.report.page",
         "transformers.models.llama.modeling_llama",
     ]
 )

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from rlvr_entropy import EntropyGRPOConfig
+from rlvr_entropy.loop.tokens import Tokens
 from rlvr_entropy.training.failures import failure_weights
 from rlvr_entropy.training.plan import plan_control
-from rlvr_entropy.training.tokens import Tokens
 from tests.training.helpers import history, late_entropy, relative_gap, step_gradients
 
 

@@ -10,8 +10,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from rlvr_entropy.cli import main
 from rlvr_entropy.data import ProblemSet, load_problems
-from rlvr_entropy.training.evaluation import confidence_interval, evaluate, pass_at_k
-from rlvr_entropy.training.sampling import Sample, TransformersSampler
+from rlvr_entropy.training.evaluation.accuracy import confidence_interval, evaluate, pass_at_k
+from rlvr_entropy.training.evaluation.sampling import Sample, TransformersSampler
 
 SETTINGS = {
     "samples": 4,

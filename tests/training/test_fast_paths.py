@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from rlvr_entropy.training.fast_paths import SHARING_MODELS
-from rlvr_entropy.training.prefix_tree import PrefixTree
+from rlvr_entropy.training.fast.prefix_tree import PrefixTree
+from rlvr_entropy.training.fast.sharing import SHARING_MODELS
 from tests.training.helpers import history, relative_gap, step_gradients
 
 

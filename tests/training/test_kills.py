@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from rlvr_entropy.training.checkpoints import all_checkpoints, newest_complete, read_state
+from rlvr_entropy.training.checkpoint.store import all_checkpoints, newest_complete, read_state
 from tests.training.processes import assert_same_run, rows, run, train, write_recipe
 
 SAVE_STEPS = 2
@@ -76,7 +76,7 @@ def test_twenty_kills_lose_nothing_past_the_last_checkpoint(miniature, tmp_path)
 
 @pytest.fixture
 def recipe(miniature, tmp_path, monkeypatch):
-    monkeypatch.setattr("rlvr_entropy.runs.report.write_report", lambda *_: None)
+    monkeypatch.setattr("rlvr_entropy.report.page.write_report", lambda *_: None)
     return write_recipe(tmp_path / "recipe.yaml", miniature, use_cpu=True, save_steps=1, save_total_limit=9)
 
 

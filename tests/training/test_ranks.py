@@ -10,9 +10,9 @@ import torch
 from rlvr_entropy.data.tasks import last_number_reward
 from rlvr_entropy.runs.folder import claim_folder
 from rlvr_entropy.runs.signals import catching_stops
-from rlvr_entropy.training.checkpoints import all_checkpoints, read_state
-from rlvr_entropy.training.job import Job
-from rlvr_entropy.training.recipe import Recipe
+from rlvr_entropy.training.checkpoint.store import all_checkpoints, read_state
+from rlvr_entropy.training.job.prepare import Job
+from rlvr_entropy.training.job.recipe import Recipe
 from tests.training.helpers import relative_gap, step_gradients
 from tests.training.processes import assert_same_run, rows, run, train, write_recipe
 

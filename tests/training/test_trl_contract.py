@@ -6,7 +6,7 @@ import pytest
 import torch
 from trl import GRPOTrainer
 
-from rlvr_entropy.training.trl_seams import SeamedGRPOTrainer
+from rlvr_entropy.training.adapter.grpo import SeamedGRPOTrainer
 
 
 def record(trainer, name):

@@ -11,17 +11,17 @@ from torch.optim.lr_scheduler import LambdaLR
 from transformers import TrainerCallback
 
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.loop.tokens import loss_mask
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.training import preflight
+from rlvr_entropy.training.adapter.grpo import Batch
+from rlvr_entropy.training.adapter.hidden_states import StateReadingTrainer
 from rlvr_entropy.training.ppo.advantages import gae, length_adaptive_lambda, standardised, td_errors
 from rlvr_entropy.training.ppo.config import EntropyPPOConfig
 from rlvr_entropy.training.ppo.critic import Critic
 from rlvr_entropy.training.ppo.head import confidence_so_far, value_loss
 from rlvr_entropy.training.ppo.preflight import check_critic
-from rlvr_entropy.training.ppo.trl_seams import StateReadingTrainer
 from rlvr_entropy.training.ranks import on_any_rank
-from rlvr_entropy.training.tokens import loss_mask
-from rlvr_entropy.training.trl_seams import Batch
 
 # A folder, since vLLM takes every weights file at a checkpoint's top for the policy's.
 _CRITIC_FOLDER = "critic"

@@ -5,7 +5,7 @@ from transformers import AutoTokenizer
 
 from rlvr_entropy import EntropyPPOConfig, EntropyPPOTrainer
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.training.recipe import Recipe
+from rlvr_entropy.training.job.recipe import Recipe
 
 
 @pytest.mark.parametrize(

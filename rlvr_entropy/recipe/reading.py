@@ -1,0 +1,156 @@
+"""Read a recipe, apply command-line overrides and check the values' types."""
+
+import dataclasses
+import math
+import os
+import re
+import sys
+import types
+import typing
+from collections.abc import Collection
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from rlvr_entropy.errors import InputError
+from rlvr_entropy.recipe import recipe_yaml
+
+VERSION_KEY = "recipe_version"
+VERSION = 1
+MAX_BYTES = 1_000_000
+
+
+def read_recipe(
+    name_or_path: str, words: list[str], known: Collection[str], subfolder: str = ""
+) -> tuple[str, dict[str, Any]]:
+    """The recipe's name and its fields, with the `--field value` overrides in `words` applied."""
+    path = _find(name_or_path, subfolder)
+    fields = read_fields(path)
+    fields.pop(VERSION_KEY, None)
+    overrides = _parse_overrides(words)
+    for source, keys in ((str(path), fields), ("the command line", overrides)):
+        for key in keys:
+            if key not in known:
+                raise InputError(f"unknown field {key!r} in {source}{_suggestion(key, known)}")
+    return path.stem, fields | overrides
+
+
+def shipped_recipes(subfolder: str = "") -> dict[str, Path]:
+    """Each shipped recipe's name and file, sorted by name."""
+    package = Path(__file__).resolve().parents[1]
+    in_checkout = (package.parent / "pyproject.toml").is_file() and (package.parent / "recipes").is_dir()
+    folder = (package.parent if in_checkout else package) / "recipes" / subfolder
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def find_modules_in_working_folder() -> None:
+    """For a module that a recipe names. An installed command does not look there by itself."""
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+
+
+def read_fields(path: Path) -> dict[str, Any]:
+    """One recipe file as it is written."""
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is not a recipe: it is larger than {MAX_BYTES:,} bytes")
+    try:
+        fields = recipe_yaml.load(content.decode("utf-8-sig"), str(path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    if not isinstance(fields, dict):
+        raise InputError(f"{path} is not a recipe: it should have one `field: value` on each line")
+    if fields.get(VERSION_KEY, VERSION) != VERSION:
+        raise InputError(f"{path} has {VERSION_KEY} {fields[VERSION_KEY]}; upgrade rlvr-entropy to read it")
+    return {str(key): value for key, value in fields.items()}
+
+
+def check_types(fields: dict[str, Any], *dataclass_types: type) -> dict[str, Any]:
+    """The fields, each coerced to its annotation in the first dataclass that declares it, if any does."""
+    annotations: dict[str, Any] = {}
+    for cls in reversed(dataclass_types):
+        hints = typing.get_type_hints(cls)
+        for field in dataclasses.fields(cls):
+            annotations[field.name] = hints[field.name]
+    return {
+        key: _coerce(key, value, annotations[key]) if key in annotations else value
+        for key, value in fields.items()
+    }
+
+
+def _coerce(key: str, value: Any, annotation: Any) -> Any:
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    options = typing.get_args(annotation) if is_union else (annotation,)
+    kinds = {typing.get_origin(option) or option for option in options}
+    adapter: TypeAdapter = TypeAdapter(
+        list[annotation],  # a list, because pydantic takes no config for a bare dataclass
+        config=ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=not isinstance(value, float)),
+    )
+    attempts = [value]
+    if isinstance(value, bool) and not kinds & {bool, Any, object, typing.Literal}:
+        attempts = []  # pydantic would read a flag that lost its value as the number 1
+    elif kinds & {list, tuple} and value is not None and not isinstance(value, list):
+        attempts.append([value])
+    for attempt in attempts:
+        try:
+            (checked,) = adapter.validate_python([attempt])
+        except ValidationError:
+            continue
+        if not (isinstance(checked, float) and math.isnan(checked)):
+            return checked
+    expected = " or ".join(dict.fromkeys(_describe(option) for option in options))
+    advice = "; put it in quotes" if str in kinds and isinstance(value, float) else ""
+    raise InputError(f"{key} must be {expected}, not {value!r:.80}{advice}")
+
+
+def _describe(annotation: Any) -> str:
+    kind, arguments = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+    if kind is typing.Literal:
+        return " or ".join(map(repr, arguments))
+    if kind in (list, tuple):
+        return f"a list (each {_describe(arguments[0])})" if arguments else "a list"
+    names = {bool: "true or false", int: "a whole number", float: "a number", str: "text", dict: "a mapping"}
+    return "null" if kind is type(None) else names.get(kind, getattr(kind, "__name__", str(annotation)))
+
+
+def _find(name_or_path: str, subfolder: str) -> Path:
+    path, shipped = Path(name_or_path).expanduser(), shipped_recipes(subfolder)
+    if path.exists() and not path.is_dir():
+        return path
+    if name_or_path in shipped:
+        return shipped[name_or_path]
+    if (path / "recipe.yaml").is_file():
+        raise InputError(f"{path} is a run's folder; its recipe is {path / 'recipe.yaml'}")
+    raise InputError(
+        f"{name_or_path!r} is neither a recipe file nor a shipped recipe ({', '.join(shipped)})"
+        + _suggestion(path.stem, shipped)
+    )
+
+
+def _parse_overrides(words: list[str]) -> dict[str, Any]:
+    """Several words after one flag make a list, as on TRL's command line."""
+    given: dict[str, list[str]] = {}
+    values: list[str] | None = None
+    for word in words:
+        if flag := re.fullmatch(r"--(\w[\w.-]*)(?:=(.*))?", word, re.DOTALL):
+            key = flag[1].replace("-", "_")
+            if key in given:
+                raise InputError(f"--{key} is given twice; keep one")
+            values = given[key] = [] if flag[2] is None else [flag[2]]
+        elif values is None:
+            raise InputError(f"unexpected {word!r}: write overrides as --field value")
+        else:
+            values.append(word)
+    overrides = {}
+    for key, texts in given.items():
+        parsed = [recipe_yaml.parse_word(text, f"--{key}") for text in texts] or [True]
+        overrides[key] = parsed[0] if len(parsed) == 1 else parsed
+    return overrides
+
+
+def _suggestion(word: str, choices: Collection[str]) -> str:
+    nearest = get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)
+    return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,240 @@
+"""Every use of TRL's private names. `tests/training/test_trl_contract.py` checks each assumption."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch import Tensor
+from torch.distributed.fsdp import FSDPModule
+from trl import GRPOTrainer
+from trl.trainer.utils import split_tensor_dict
+
+from rlvr_entropy.loop.logit_scale import LogitScale
+from rlvr_entropy.loop.tokens import loss_mask
+from rlvr_entropy.training.adapter import vllm_requests
+from rlvr_entropy.training.failures import failure_weights
+from rlvr_entropy.training.fast import sharing
+from rlvr_entropy.training.ranks import from_main
+
+Batch = dict[str, Any]
+
+# A rollout is regrouped once prompts are this share of its tokens. Below it, TRL's order by length wins.
+_PROMPT_SHARE_TO_REGROUP = 0.25
+_BANNED_LOGIT = -1e4
+
+
+class SeamedGRPOTrainer(GRPOTrainer):
+    """TRL's trainer with its own entropy bonus off, the fast paths in, and public seams for ours."""
+
+    def __init__(self, model: Any, reward_funcs: Any, args: Any, *more: Any, **kwargs: Any) -> None:
+        super().__init__(model, reward_funcs, args, *more, **kwargs)
+        if self.use_vllm:
+            self._request_seeds = vllm_requests.RequestSeeds(self.vllm_generation)
+            if self.vllm_mode == "server":
+                from_main(lambda: vllm_requests.check_server(self.vllm_generation))
+        self._entropy_bonus_enabled = False
+        self.use_adaptive_entropy = False
+        self.logit_scale: LogitScale | None = None
+        self._policy = self.model
+        # The fused head's entropy is NaN where a bias of −inf bans a token. This one bans it just as well.
+        if (bias := getattr(self.model.get_output_embeddings(), "bias", None)) is not None:
+            bias.data.masked_fill_(bias.isneginf(), _BANNED_LOGIT)
+        self._can_share = self.args.fast_paths and sharing.can_share(self.model) and not self._is_vlm
+        self._on_scores: Callable[[Tensor, Tensor], Tensor] | None = None
+        self._rollout: Batch | None = None
+        self._prompt_endings: list[str] = []
+
+    @property
+    def is_sharded(self) -> bool:
+        return bool(self.is_fsdp_enabled or self.is_deepspeed_enabled)
+
+    # Seams for subclasses.
+
+    def before_rollout(self) -> None:
+        """Called before each batch of completions is sampled for training."""
+
+    def after_rollout(self, rollout: Batch) -> Batch:
+        """TRL's batch for this rank, in group order, plus each row's reward and what follows from it."""
+        return rollout
+
+    @contextmanager
+    def watching_scores(self, on_scores: Callable[[Tensor, Tensor], Tensor]) -> Iterator[None]:
+        """Show `on_scores` the log-probabilities and entropies of TRL's loss; it returns those to use."""
+        self._on_scores = on_scores
+        try:
+            yield
+        finally:
+            self._on_scores = None
+
+    def lift_ratio_clip(self) -> None:
+        self.epsilon_low = self.epsilon_high = math.inf
+
+    def set_logit_scale(self, value: float) -> None:
+        if self.logit_scale is not None:
+            self.logit_scale.value = value
+            if self.use_vllm:  # it has the weights alone, so the scale reaches it as a temperature
+                self.vllm_generation.temperature = self._vllm_temperature(self.temperature)
+
+    def sample_with_vllm(self, prompts: list[list[int]], temperature: float) -> list[list[int]]:
+        """A completion for each of this rank's prompts, from the present policy. Every rank calls it."""
+        generation = self.vllm_generation
+        self._sync_vllm()
+        self._seed_requests(step=0, training=False)
+        with vllm_requests.sampling_plainly(generation, self._vllm_temperature(temperature)):
+            completions = generation.generate(prompts=prompts, images=None, num_generations=1)[1]
+        generation.sleep()
+        return [list(tokens) for tokens in completions]
+
+    def replace_metrics(self, metrics: dict[str, list[float]]) -> None:
+        """Have TRL's next log hold the means of these values, in place of its own of the same names."""
+        self._metrics["train"].update(metrics)
+
+    def rollout_state(self) -> dict[str, Any]:
+        """What TRL forgets between runs: its count of micro-batches, and completions still to be reused."""
+        in_use = self._step % (self.args.steps_per_generation * self.num_iterations) != 0
+        if in_use and "images" in self._buffered_inputs[0]:  # no tensors: TRL samples afresh
+            return {"micro_step": self._step, "batches": None}
+        return {"micro_step": self._step, "batches": self._buffered_inputs if in_use else []}
+
+    def load_rollout_state(self, state: dict[str, Any]) -> None:
+        self._step: int = state["micro_step"]
+        self._buffered_inputs: Any = state["batches"]
+        self._last_loaded_step = -1  # vLLM may hold other weights of the same step
+
+    # TRL's own methods.
+
+    def _send_telemetry(self) -> None:
+        pass
+
+    def _prepare_inputs(self, generation_batch: Any) -> Batch:
+        batch = super()._prepare_inputs(generation_batch)
+        rollout, self._rollout = self._rollout, None
+        if rollout is None or not self._should_regroup(rollout):
+            return batch
+        self._buffered_inputs = split_tensor_dict(rollout, self.args.steps_per_generation)
+        return self._buffered_inputs[self._step % self.args.steps_per_generation]
+
+    def _should_regroup(self, rollout: Batch) -> bool:
+        """TRL scatters a group over micro-batches. Undo that where the step's gradient stays the same."""
+        split_matters = self.loss_type == "bnpo" or self.top_entropy_quantile < 1
+        in_one_step = self.args.gradient_accumulation_steps % self.args.steps_per_generation == 0
+        if not self._can_share or split_matters or not in_one_step or self.args.steps_per_generation == 1:
+            return False
+        prompt, completion = rollout["prompt_mask"].sum(), rollout["completion_mask"].sum()
+        return bool(prompt > _PROMPT_SHARE_TO_REGROUP * (prompt + completion))
+
+    def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> Any:
+        # Later turns of a tool loop come through here too.
+        self._prompt_endings = self._prompt_endings or [
+            self._tokenizer.decode(ids[-8:]) for ids in prompt_ids
+        ]
+        if self.use_vllm:
+            self._sync_vllm()
+        plain = self.use_vllm or self.use_transformers_continuous_batching or not self._can_share
+        # An adapter's `generate` goes around the forward pass that accelerate puts under autocast.
+        autocast = self.accelerator.native_amp and self.args.bf16 and not isinstance(self._policy, PeftModel)
+        with ExitStack() as stack:
+            if not plain:
+                stack.enter_context(sharing.shared_prefill(self._backbone(self.model)))
+                if autocast and not self.is_sharded and not self.args.torch_compile:
+                    stack.enter_context(sharing.weights_cast_once(self._policy, torch.bfloat16))
+            return super()._generate_single_turn(prompt_ids, *args, **kwargs)
+
+    def _sync_vllm(self) -> None:
+        if self._last_loaded_step != self.state.global_step:
+            # TRL expects FSDP2's weights in shards, which they are not after a step with no backward pass.
+            for module in self.model.modules():
+                if isinstance(module, FSDPModule):
+                    module.reshard()
+            self.vllm_generation.sync_weights()
+            self._last_loaded_step = self.state.global_step
+
+    def _vllm_temperature(self, temperature: float) -> float:
+        scale = self.logit_scale.value if self.logit_scale else 1.0
+        return min(temperature / scale, vllm_requests.MAX_TEMPERATURE)  # at its floor, the scale is rounded
+
+    def _seed_requests(self, step: int, training: bool) -> None:
+        # Ranks that share one engine must send it the same requests.
+        engine = self.accelerator.process_index // self.args.vllm_tensor_parallel_size
+        self._request_seeds.restart(self.args.seed, step, training, engine)
+
+    def _calculate_rewards(
+        self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any
+    ) -> Tensor:
+        endings, self._prompt_endings = self._prompt_endings, []
+        if any(ending.rstrip().endswith("<think>") for ending in endings):
+            inputs = [row | {"prompt_ending": ending} for row, ending in zip(inputs, endings, strict=True)]
+        per_function = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)
+        rewards = (per_function * self.reward_weights.to(per_function.device)).nansum(dim=1)
+        rewards = rewards.masked_fill(per_function.isnan().all(dim=1), torch.nan)
+        groups = rewards.view(-1, self.num_generations if self.model.training else self.num_generations_eval)
+        flat = groups.nan_to_num(-math.inf).amax(dim=1) <= groups.nan_to_num(math.inf).amin(dim=1)
+        first = self.accelerator.process_index * len(prompts)
+        own = slice(first, first + len(prompts))
+        self._outcomes = {
+            "rewards": rewards[own],
+            "no_signal": flat.repeat_interleave(groups.size(1))[own],
+            "lengths": torch.tensor([len(ids) for ids in completion_ids_list], device=rewards.device),
+        }
+        return per_function
+
+    def _generate_and_score_completions(self, inputs: Any) -> Batch:
+        training = self.model.training
+        if training:
+            self.before_rollout()
+        if self.use_vllm:
+            self._seed_requests(self._step, training)
+        rollout = super()._generate_and_score_completions(inputs) | self._outcomes
+        in_loss = rollout["rewards"].masked_fill(~loss_mask(rollout).any(dim=1), torch.nan)
+        weights = failure_weights(self.accelerator.gather(in_loss)).view(-1, len(in_loss))
+        rollout = self.after_rollout(rollout | {"failure_weights": weights[self.accelerator.process_index]})
+        self._rollout = rollout if training else None
+        return rollout
+
+    def _get_per_token_logps_and_entropies(
+        self,
+        model: Any,
+        input_ids: Tensor,
+        attention_mask: Tensor,
+        logits_to_keep: int,
+        batch_size: int | None = None,
+        compute_entropy: bool = False,
+        **extras: Any,
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        with self.logit_scale.lifted() if self.logit_scale and self._acting_as_reference() else nullcontext():
+            if self.args.fast_paths and all(extra is None or extra is False for extra in extras.values()):
+                logps, entropies = self._score(model, input_ids, attention_mask, logits_to_keep, batch_size)
+                aux_loss, entropies = None, entropies if compute_entropy else None
+            else:
+                logps, entropies, aux_loss = super()._get_per_token_logps_and_entropies(
+                    model, input_ids, attention_mask, logits_to_keep, batch_size, compute_entropy, **extras
+                )
+        if self._on_scores is not None:
+            if entropies is None:
+                raise RuntimeError("the model's output head returned no entropy, so it cannot be controlled")
+            logps = self._on_scores(logps, entropies)
+        return logps, entropies, aux_loss
+
+    def _score(
+        self, model: Any, ids: Tensor, mask: Tensor, length: int, batch_size: int | None
+    ) -> tuple[Tensor, Tensor | None]:
+        backbone, multiple = self._backbone(model), self.pad_to_multiple_of or 1
+        pieces = zip(ids.split(batch_size or len(ids)), mask.split(batch_size or len(ids)), strict=True)
+        with self.accelerator.autocast():
+            scores = [sharing.score(model, backbone, *p, length, self._can_share, multiple) for p in pieces]
+        entropies = [piece for _, piece in scores if piece is not None]
+        return torch.cat([piece for piece, _ in scores]), torch.cat(entropies) if entropies else None
+
+    def _acting_as_reference(self) -> bool:
+        """With LoRA, TRL's reference model is the policy with its adapter off or swapped."""
+        policy = self._policy
+        return isinstance(policy, PeftModel) and (
+            policy.active_adapter == "ref" or not policy.has_active_enabled_adapter
+        )
+
+    def _backbone(self, model: Any) -> Any:
+        model = self.accelerator.unwrap_model(model, keep_torch_compile=False)
+        return (model.get_base_model() if isinstance(model, PeftModel) else model).base_model

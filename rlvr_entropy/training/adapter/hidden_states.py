@@ -1,0 +1,97 @@
+"""PPO's uses of TRL's private names: the hidden state before each completion token, (rows, positions, width).
+
+Both scoring paths put the model's `log_probs` in that order by indexing. States that ride along as further
+channels come out in the same order, whether rows were padded or packed into a prefix tree.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from trl.models.utils import disable_gradient_checkpointing
+
+from rlvr_entropy.training.adapter.grpo import Batch
+from rlvr_entropy.training.fast import sharing
+from rlvr_entropy.training.grpo import EntropyGRPOTrainer
+
+
+class StateReadingTrainer(EntropyGRPOTrainer):
+    _states: list[Tensor] | None = None
+
+    def policy_scores(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The policy's log-probabilities, entropies and states, from a forward pass with no gradient."""
+        with (
+            torch.no_grad(),
+            disable_gradient_checkpointing(self.model, self.args.gradient_checkpointing_kwargs),
+            self._states_riding_on_scores(self.model),
+        ):
+            scores, entropies, _ = self._get_per_token_logps_and_entropies(
+                self.model, *_sequences(batch), compute_entropy=True, images=batch.get("images")
+            )
+        assert entropies is not None
+        return scores[..., 0], entropies, scores[..., 1:]
+
+    def backbone_states(self, backbone: Any, batch: Batch) -> Tensor:
+        """Those of another model, which has no output head."""
+
+        def forward(shift_labels: Tensor, fused_lm_head: bool, **inputs: Tensor) -> Any:
+            return SimpleNamespace(
+                log_probs=backbone(**inputs, use_cache=False).last_hidden_state, entropy=None
+            )
+
+        share = self.args.fast_paths and sharing.can_share(backbone)
+        with self.accelerator.autocast():
+            return sharing.score(forward, backbone, *_sequences(batch), share, self.pad_to_multiple_of or 1)[
+                0
+            ]
+
+    @contextmanager
+    def keeping_loss_states(self, model: Any) -> Iterator[list[Tensor]]:
+        """The list receives the states of the loss's own forward pass, with their gradient."""
+        self._states = []
+        try:
+            with self._states_riding_on_scores(model):
+                yield self._states
+        finally:
+            self._states = None
+
+    def watching_scores(self, on_scores: Callable[[Tensor, Tensor], Tensor]) -> Any:
+        def take_states_off(scores: Tensor, entropies: Tensor) -> Tensor:
+            if self._states is None:
+                return on_scores(scores, entropies)
+            self._states.append(scores[..., 1:])
+            return on_scores(scores[..., 0], entropies)
+
+        return super().watching_scores(take_states_off)
+
+    def replace_logged_advantages(self, advantages: Tensor) -> None:
+        """Put these, (rows,), in TRL's table of completions, in place of those that it has just logged."""
+        logged, ours = self._logs["advantages"], self.accelerator.gather(advantages).tolist()
+        for _ in range(min(len(ours), len(logged))):
+            logged.pop()
+        logged.extend(ours)
+
+    @contextmanager
+    def _states_riding_on_scores(self, model: nn.Module) -> Iterator[None]:
+        outputs: list[Any] = []
+
+        def attach(module: nn.Module, args: Any, output: Any) -> None:
+            # Read only now, after the fast path has cut the backbone's output down to the scored states.
+            logps = output.log_probs
+            states = outputs.pop().last_hidden_state[:, : logps.size(1)]
+            output.log_probs = torch.cat([logps[..., None], states.to(logps)], dim=-1)
+
+        with (
+            self._backbone(model).register_forward_hook(lambda module, args, output: outputs.append(output)),
+            model.register_forward_hook(attach),
+        ):
+            yield
+
+
+def _sequences(batch: Batch) -> tuple[Tensor, Tensor, int]:
+    ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
+    mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
+    return ids, mask, batch["completion_ids"].size(1)

@@ -1,0 +1,182 @@
+"""Saving and resuming, on top of transformers' own, so that a resumed run equals an unbroken one."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate.utils import send_to_device
+from peft import PeftModel
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from rlvr_entropy.errors import InputError
+from rlvr_entropy.runs.progress import say
+from rlvr_entropy.training.adapter.grpo import SeamedGRPOTrainer
+from rlvr_entropy.training.checkpoint import store
+from rlvr_entropy.training.checkpoint.hub import withholding_prompts
+from rlvr_entropy.training.ranks import from_main, raise_on_all_ranks
+
+# In a folder, since vLLM takes every weights file at a checkpoint's top for the model's.
+_UNSCALED_FOLDER, _UNSCALED_FILE = "logit_scale", "unscaled_norm.safetensors"
+
+
+@contextmanager
+def explaining_failed_save(path: Path) -> Iterator[None]:
+    """torch and safetensors each report a full disk in their own obscure way."""
+    try:
+        yield
+    except (OSError, RuntimeError, SafetensorError) as error:
+        free = shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+        raise OSError(
+            f"could not save {path} with {free / 2**20:,.0f} MiB of disk left: {error}. Earlier "
+            "checkpoints are whole; if the disk is full, make room and run the same command again."
+        ) from error
+
+
+class ResumableTrainer(SeamedGRPOTrainer):
+    def saved_state(self) -> dict[str, Any]:
+        """JSON values, the same on all ranks, for `load_saved_state`."""
+        return {}
+
+    def load_saved_state(self, state: dict[str, Any]) -> None:
+        pass
+
+    def save_extras(self, checkpoint: Path) -> None:
+        """Write further files. Called on every rank, before the checkpoint is sealed."""
+        torch.save(self.rollout_state(), checkpoint / f"rollout_{self.args.process_index}.pt")
+        if self.logit_scale is not None and self.args.should_save and not self.is_sharded:
+            (checkpoint / _UNSCALED_FOLDER).mkdir()
+            save_file(self.logit_scale.unscaled(), checkpoint / _UNSCALED_FOLDER / _UNSCALED_FILE)
+
+    def load_extras(self, checkpoint: Path) -> None:
+        """Called on every rank, once the model and the optimizer are loaded."""
+        rollout = checkpoint / f"rollout_{self.args.process_index}.pt"
+        state = torch.load(rollout, map_location="cpu", weights_only=True)  # it fails on a CPU rank's cpu:0
+        self.load_rollout_state(send_to_device(state, self.accelerator.device))
+        self._restore_scale(checkpoint)
+
+    def find_checkpoint(self, wanted: str | Path | bool) -> Path:
+        """The checkpoint to resume from: the given one, or for True the newest complete one."""
+        folder = Path(self.args.output_dir)
+        found = from_main(lambda: store.newest_complete(folder)) if wanted is True else Path(str(wanted))
+        if found is None:
+            raise InputError(f"{self.args.output_dir} holds no complete checkpoint with controller state")
+        state = store.read_state(found)
+        if state is None:
+            raise InputError(
+                f"{found} is incomplete or lacks the controller's state ({store.STATE_FILE}). "
+                "Resume from another checkpoint, or give this one as the model of a new run."
+            )
+        if state["processes"] != self.args.world_size:
+            raise InputError(f"{found} was saved by {state['processes']} processes; resume with as many")
+        if state.get("sharded", False) != self.is_sharded:
+            how = "without" if self.is_sharded else "with"
+            raise InputError(
+                f"{found} was saved {how} FSDP or DeepSpeed; launch the run as it was launched then"
+            )
+        if state["weights_only"]:
+            raise InputError(
+                f"{found} was saved with save_only_model, so it has no optimizer state to resume"
+            )
+        if state["learning_rate"] != self.args.learning_rate:  # transformers would go on with the saved one
+            raise InputError(
+                f"{found} has learning_rate {state['learning_rate']}, not {self.args.learning_rate}. "
+                "To change it, give this checkpoint as the model of a new run."
+            )
+        return found
+
+    def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
+        scale = self.logit_scale
+        if scale is None or scale.value == 1 or not self.args.should_save:
+            super()._save(output_dir, state_dict)
+        elif isinstance(self.accelerator.unwrap_model(self.model, keep_torch_compile=False), PeftModel):
+            super()._save(output_dir, state_dict)
+            scale.fold_into_adapter(Path(output_dir or self.args.output_dir))
+        else:
+            super()._save(
+                output_dir, scale.folded(self.model.state_dict() if state_dict is None else state_dict)
+            )
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        folder, step = Path(self._get_output_dir(trial=trial)), self.state.global_step
+        checkpoint = folder / f"checkpoint-{step}"
+        with raise_on_all_ranks(), explaining_failed_save(checkpoint):
+            if self.args.should_save:
+                shutil.rmtree(checkpoint, ignore_errors=True)
+                checkpoint.mkdir(parents=True)
+        # In these cases transformers makes collective calls, so a rank that fails can only exit.
+        waits = self.is_sharded or self.state.best_global_step
+        # It would also delete older checkpoints before this one is sealed.
+        limit, self.args.save_total_limit = self.args.save_total_limit, None
+        try:
+            with nullcontext() if waits else raise_on_all_ranks(), explaining_failed_save(checkpoint):
+                super()._save_checkpoint(model, trial)
+            with raise_on_all_ranks(), explaining_failed_save(checkpoint):
+                self.save_extras(checkpoint)
+            # No rank may go on, and perhaps exit, before the seal: a launcher would then kill the rest.
+            with raise_on_all_ranks(), explaining_failed_save(checkpoint):
+                if self.args.should_save:
+                    store.seal(checkpoint, self._sealed_state())
+        except OSError:
+            shutil.rmtree(checkpoint, ignore_errors=True)
+            raise
+        finally:
+            self.args.save_total_limit = limit
+        if self.args.should_save and limit:
+            store.delete_old(folder, step, keep=limit, spare=self.state.best_model_checkpoint)
+
+    def push_to_hub(self, *args: Any, **kwargs: Any) -> Any:
+        with withholding_prompts():
+            return super().push_to_hub(*args, **kwargs)
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        with withholding_prompts():
+            super()._push_from_checkpoint(checkpoint_folder)
+
+    def _sealed_state(self) -> dict[str, Any]:
+        return {
+            "processes": self.args.world_size,
+            "sharded": self.is_sharded,
+            "origin": self.args.resume_from_checkpoint and str(self.args.resume_from_checkpoint),
+            "learning_rate": self.args.learning_rate,
+            "weights_only": self.args.save_only_model,
+            "logit_scale": self.logit_scale.value if self.logit_scale else 1.0,
+            **self.saved_state(),
+        }
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        super()._load_optimizer_and_scheduler(checkpoint)
+        if checkpoint is not None:
+            self.load_saved_state(store.read_state(Path(checkpoint)) or {})
+            self.load_extras(Path(checkpoint))
+            # transformers keeps the checkpoint's intervals for logging and saving; the new ones should hold.
+            self.state.compute_steps(self.args, self.state.max_steps)
+            folder, step = Path(self.args.output_dir), self.state.global_step
+            if self.args.should_save and (earlier := store.archive_later(folder, step)):
+                say(f"Going back to step {step}. The checkpoints after it are now in {earlier}.")
+
+    def _issue_warnings_after_load(self, load_result: Any) -> None:
+        # A tied output head is stored once, as the embedding, and transformers would call it missing.
+        tied = getattr(self.model, "all_tied_weights_keys", {})
+        missing = [key for key in load_result.missing_keys if key not in tied]
+        super()._issue_warnings_after_load(load_result._replace(missing_keys=missing))
+
+    def _load_best_model(self) -> None:
+        super()._load_best_model()
+        self._restore_scale(Path(self.state.best_model_checkpoint))
+
+    def _restore_scale(self, checkpoint: Path) -> None:
+        # Sharded runs resume from their own files, which never had the scale folded in.
+        if self.logit_scale is not None and not self.is_sharded:
+            self.logit_scale.restore(load_file(next(checkpoint.rglob(_UNSCALED_FILE))))
+        self.set_logit_scale((store.read_state(checkpoint) or {})["logit_scale"])
+
+    def _run_epoch(self, *args: Any, **kwargs: Any) -> None:
+        # Resumed at its last step, transformers would take one more.
+        if self.state.global_step >= self.state.max_steps:
+            self.control.should_training_stop = True
+        else:
+            super()._run_epoch(*args, **kwargs)

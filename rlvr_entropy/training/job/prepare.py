@@ -1,0 +1,105 @@
+"""A recipe made ready to train: everything loaded and checked but the weights."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from transformers import AutoTokenizer
+from trl import get_peft_config, get_quantization_config
+
+from rlvr_entropy.data import ProblemSet, load_problems, shared_problems
+from rlvr_entropy.data.tasks import TASKS
+from rlvr_entropy.errors import InputError
+from rlvr_entropy.training import preflight
+from rlvr_entropy.training.adapter import vllm_requests
+from rlvr_entropy.training.evaluation.periodic import PeriodicEvaluation
+from rlvr_entropy.training.job.recipe import Recipe
+from rlvr_entropy.training.job.rewards import reward_function
+from rlvr_entropy.training.plan import plan_control
+from rlvr_entropy.training.ppo.preflight import check_critic
+
+_EVAL_KEYS = {"name", "split", "config", "columns", "limit"}
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: Recipe
+    args: Any
+    problems: ProblemSet
+    eval_sets: dict[str, ProblemSet]
+    rewards: list[Any]
+    notes: list[str]
+
+    @classmethod
+    def prepare(cls, recipe: Recipe) -> "Job":
+        run = recipe.run
+        seed = recipe.trainer_config().seed  # and a bad field is reported before the data loads
+        if run.eval_samples < 0 or (run.eval_every is not None and run.eval_every < 1):
+            raise InputError("eval_every must be at least 1, and eval_samples at least 0")
+        problems = load_problems(
+            run.dataset_name,
+            split=run.dataset_split,
+            config=run.dataset_config,
+            columns=run.dataset_columns,
+            seed=seed,
+        )
+        digest = hashlib.sha256(json.dumps(problems.problems, default=str).encode()).hexdigest()
+        recipe = recipe.with_fields(dataset_digest=f"sha256-{digest[:16]}")
+        args = recipe.trainer_config()
+        if args.eval_strategy != "no":
+            raise InputError("a recipe evaluates through eval_sets and eval_every; remove eval_strategy")
+        rewards = [reward_function(name) for name in run.reward_funcs or []] or [problems.reward]
+        if args.reward_weights is not None and len(args.reward_weights) != len(rewards):
+            raise InputError(
+                f"there are {len(args.reward_weights)} reward_weights for {len(rewards)} rewards"
+            )
+        model = recipe.model_config().model_name_or_path
+        preflight.check(model, args, problems, *plan_control(args, total_steps=1))
+        if run.algorithm == "ppo":
+            check_critic(model, args, problems, processor=None)
+        if run.eval_sets and args.use_vllm:
+            vllm_requests.check_can_evaluate(args)
+
+        eval_sets = {name: _eval_set(name, spec, seed) for name, spec in (run.eval_sets or {}).items()}
+        notes = [*problems.notes]
+        for name, held_out in eval_sets.items():
+            notes += held_out.notes
+            if shared := shared_problems(problems, held_out):
+                notes.append(f"{len(shared)} of {name}'s {len(held_out)} problems are also trained on")
+        return cls(recipe, args, problems, eval_sets, rewards, notes)
+
+    def trainer(self) -> Any:
+        """Load the weights."""
+        model, run = self.recipe.model_config(), self.recipe.run
+        tokenizer = AutoTokenizer.from_pretrained(
+            model.model_name_or_path,
+            revision=model.model_revision,
+            trust_remote_code=self.args.trust_remote_code,
+            padding_side="left",
+            truncation_side="left",
+        )
+        trainer = self.recipe.trainer_type(
+            model.model_name_or_path,
+            reward_funcs=self.rewards,
+            args=self.args,
+            train_dataset=self.problems.to_dataset(run.system_prompt, chat=bool(tokenizer.chat_template)),
+            processing_class=tokenizer,
+            peft_config=get_peft_config(model),
+            quantization_config=get_quantization_config(model),
+        )
+        evaluation = PeriodicEvaluation(
+            trainer, self.eval_sets, run.eval_every, run.eval_samples, run.system_prompt
+        )
+        trainer.recorder.extenders.append(evaluation)
+        return trainer
+
+
+def _eval_set(label: str, spec: str | dict[str, Any], seed: int) -> ProblemSet:
+    spec = {"name": spec} if isinstance(spec, str) else spec
+    if "name" not in spec or set(spec) - _EVAL_KEYS:
+        raise InputError(
+            f"eval_sets.{label} needs a name, and may have: {', '.join(sorted(_EVAL_KEYS - {'name'}))}"
+        )
+    unseen: dict[str, Any] = {"split": "test"} if spec["name"] in TASKS else {}
+    return load_problems(**unseen | spec, seed=seed)
