@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlvr_verifiers import grade
+from rlvr_verifiers import grade, same_answer
 
 
 def pairs(table):
@@ -318,3 +318,20 @@ def test_order_matters_in_tuples_and_not_in_sets(values, random):
     gold, answer = (", ".join(map(str, numbers)) for numbers in (values, shuffled))
     assert grade(rf"\boxed{{{answer}}}", rf"\{{{gold}\}}").correct
     assert grade(rf"\boxed{{({answer})}}", f"({gold})").correct == (values == shuffled)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "kind", "same"),
+    [
+        ("0.5", r"\frac12", "math", True),
+        ("1011", "1011_2", "math", True),
+        ("0.5", "0.50001", "math", False),
+        ("(" * 900 + "7" + ")" * 900, "7", "math", False),
+        ("B", "B", "choice", True),
+        ("B", "B, C", "choice", False),
+        (None, None, "math", False),
+    ],
+    ids=lambda value: str(value)[:10],
+)
+def test_two_extracted_answers_are_compared_in_either_order(a, b, kind, same):
+    assert same_answer(a, b, kind) == same_answer(b, a, kind) == same

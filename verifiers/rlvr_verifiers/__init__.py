@@ -1,7 +1,7 @@
 """Verifiers for RL with verifiable rewards: find the one final answer, then compare it with the gold."""
 
 from rlvr_verifiers.boxes import last_box
-from rlvr_verifiers.grading import KINDS, gold_fault, grade, grade_many
+from rlvr_verifiers.grading import KINDS, gold_fault, grade, grade_many, same_answer
 from rlvr_verifiers.rewards import answer_reward, choice_reward, math_reward
 from rlvr_verifiers.verdict import Reason, Verdict
 
@@ -16,4 +16,5 @@ __all__ = [
     "grade_many",
     "last_box",
     "math_reward",
+    "same_answer",
 ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rlvr_verifiers import limits
 from rlvr_verifiers.choice import choice_gold_fault, grade_choice
-from rlvr_verifiers.mathematics import grade_math, math_gold_fault
+from rlvr_verifiers.mathematics import grade_math, math_gold_fault, same_value
 from rlvr_verifiers.verdict import Reason, Refusal, Verdict
 from rlvr_verifiers.workers import MOST_WORKERS
 
@@ -44,6 +44,13 @@ def grade_many(
 
     with ThreadPoolExecutor(MOST_WORKERS) as threads:
         return list(threads.map(lambda row: grade(*row), rows))
+
+
+def same_answer(a: str | None, b: str | None, kind: str = "math") -> bool:
+    """Whether two extracted answers, such as two verdicts' `answer`, are one. None equals nothing."""
+    if not a or not b:
+        return False
+    return a == b or (kind == "math" and same_value(a, b))
 
 
 def gold_fault(gold: object, kind: str = "math", options: Sequence[str] | None = None) -> str | None:

@@ -37,6 +37,13 @@ def grade_math(completion: str, gold: str) -> Verdict:
     return Verdict(reason is Reason.EQUAL, ", ".join(answers), reason)
 
 
+def same_value(a: str, b: str) -> bool:
+    """Either may stand as the gold, so their order does not matter."""
+    if max(len(a), len(b)) > limits.ANSWER_CHARACTERS:
+        return False
+    return any(_compare(normalise(gold), (answer,)) is Reason.EQUAL for gold, answer in ((a, b), (b, a)))
+
+
 def math_gold_fault(gold: str) -> str | None:
     text = normalise(gold)
     if not text:
@@ -76,13 +83,15 @@ def _read(in_words: bool, candidate: Candidate) -> Reading | None:
 def _compare(gold: str, answers: tuple[str, ...]) -> Reason:
     budget = Budget(limits.SYMBOLIC_SECONDS)
     equal = Comparison(budget.equal).equal
-    given = [normalise(answer) for answer in answers]
     try:
+        given = [normalise(answer) for answer in answers]
         # Several answers are right as one value written several ways, or as the items of the gold's list.
         if all(equal(gold, answer) for answer in given) or (len(given) > 1 and equal(gold, ", ".join(given))):
             return Reason.EQUAL
     except Refusal as refusal:
         return refusal.reason
+    except RecursionError:
+        return Reason.SIZE_LIMIT
     if len(given) > 1:
         return Reason.SEVERAL
     return Reason.UNREADABLE if budget.unreadable else Reason.DIFFERENT
