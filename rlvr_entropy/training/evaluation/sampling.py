@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from transformers import GenerationConfig
 
-from rlvr_entropy.training.fast.sharing import can_share, shared_prefill
+from rlvr_entropy.training.fast.drawing import Distribution
+from rlvr_entropy.training.fast.eligibility import can_share, why_not_sampled
+from rlvr_entropy.training.fast.sampler import FastSampler, evaluating
+from rlvr_entropy.training.fast.sharing import shared_prefill
+
+Tokens = list[list[int]]
 
 
 class Sample(NamedTuple):
@@ -36,59 +41,68 @@ class TransformersSampler:
     batch_size: int
     seed: int
     on_batch: Callable[[int], object] = lambda finished: None
+    top_p: float = 1.0
+    autocast: torch.dtype | None = None  # of a model that trains in mixed precision
+    experimental_gpu_paths: bool = False
 
     def __call__(self, prompts: list[list[int]], temperature: float) -> list[Sample]:
         own = self.model.generation_config.eos_token_id
         ends = [self.tokenizer.eos_token_id, *(own if isinstance(own, list) else [own])]
         ends = [token for token in dict.fromkeys(ends) if token is not None]
+        # Longest first: little padding, and a batch that cannot fit fails at once.
+        order = sorted(range(len(prompts)), key=lambda index: -len(prompts[index]))
+        complete = (
+            self._generate if why_not_sampled(self.model, self.experimental_gpu_paths) else self._sample
+        )
+        samples: list[Sample] = []
+        with _borrowed(self.model, self.seed):
+            for batch in complete([prompts[index] for index in order], temperature, ends):
+                samples += [Sample.of(tokens, ends, self.tokenizer) for tokens in batch]
+                self.on_batch(len(batch))
+        return [sample for _, sample in sorted(zip(order, samples, strict=True))]
+
+    def _sample(self, prompts: Tokens, temperature: float, ends: list[int]) -> Iterator[Tokens]:
+        sampler = FastSampler(self.model, ends, self.max_new_tokens, self.autocast)
+        for batch in sampler.batches(prompts, Distribution(temperature, top_p=self.top_p), self.batch_size):
+            yield [completion.tokens for completion in batch]
+
+    def _generate(self, prompts: Tokens, temperature: float, ends: list[int]) -> Iterator[Tokens]:
         pad = next(token for token in (self.tokenizer.pad_token_id, *ends, 0) if token is not None)
+        drawing = {"do_sample": True, "temperature": temperature, "top_k": 0, "top_p": self.top_p}
         config = GenerationConfig(
             max_new_tokens=self.max_new_tokens,
             eos_token_id=ends or None,
             pad_token_id=pad,
             use_cache=True,
-            **({"do_sample": True, "temperature": temperature, "top_k": 0} if temperature else {}),
+            **(drawing if temperature else {}),
         )
-        # Longest first: little padding, and a batch that cannot fit fails at once.
-        order = sorted(range(len(prompts)), key=lambda index: -len(prompts[index]))
-        samples: dict[int, Sample] = {}
-        sharing = shared_prefill(self.model.get_decoder()) if can_share(self.model) else nullcontext()
-        with _borrowed(self.model, self.seed), sharing:
-            for start in range(0, len(order), self.batch_size):
-                batch = order[start : start + self.batch_size]
-                outputs = self._generate([prompts[index] for index in batch], config)
-                for index, tokens in zip(batch, outputs, strict=True):
-                    samples[index] = Sample.of(tokens, ends, self.tokenizer)
-                self.on_batch(len(batch))
-        return [samples[index] for index in range(len(prompts))]
-
-    def _generate(self, prompts: list[list[int]], config: Any) -> list[list[int]]:
-        width, device = max(map(len, prompts)), self.model.device
-        ids = [[config.pad_token_id] * (width - len(prompt)) + prompt for prompt in prompts]
-        mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
-        output = self.model.generate(
-            input_ids=torch.tensor(ids, device=device),  # (batch, width), padded on the left
-            attention_mask=torch.tensor(mask, device=device),
-            generation_config=config,
-        )
-        return list(output[:, width:].tolist())
+        for start in range(0, len(prompts), self.batch_size):
+            batch = prompts[start : start + self.batch_size]
+            width, device = max(map(len, batch)), self.model.device
+            ids = [[pad] * (width - len(prompt)) + prompt for prompt in batch]
+            mask = [[0] * (width - len(prompt)) + [1] * len(prompt) for prompt in batch]
+            with shared_prefill(self.model.get_decoder()) if can_share(self.model) else nullcontext():
+                output = self.model.generate(
+                    input_ids=torch.tensor(ids, device=device),  # (batch, width), padded on the left
+                    attention_mask=torch.tensor(mask, device=device),
+                    generation_config=config,
+                )
+            yield output[:, width:].tolist()
 
 
 @contextmanager
 def _borrowed(model: Any, seed: int) -> Iterator[None]:
-    modes = [(module, module.training) for module in model.modules()]
     # `generate` fills every unset field from the model's own config, so that one has to step aside.
     configs = [
         (module, vars(module)["generation_config"])
-        for module, _ in modes
+        for module in model.modules()
         if "generation_config" in vars(module)
     ]
     gpus = sorted({weight.device.index for weight in model.parameters() if weight.device.type == "cuda"})
     try:
-        model.eval()
         for module, _ in configs:
             module.generation_config = GenerationConfig()
-        with torch.random.fork_rng(devices=gpus), torch.no_grad():
+        with torch.random.fork_rng(devices=gpus), torch.no_grad(), evaluating(model):
             torch.default_generator.manual_seed(seed)
             for gpu in gpus:
                 torch.cuda.default_generators[gpu].manual_seed(seed)
@@ -96,5 +110,3 @@ def _borrowed(model: Any, seed: int) -> Iterator[None]:
     finally:
         for module, config in configs:
             module.generation_config = config
-        for module, training in modes:
-            module.training = training

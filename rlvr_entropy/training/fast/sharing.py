@@ -9,26 +9,11 @@ import torch
 from torch import Tensor, nn
 from transformers import DynamicCache
 
+from rlvr_entropy.training.fast.eligibility import can_share  # noqa: F401
 from rlvr_entropy.training.fast.prefix_tree import PrefixTree
 
-# The architectures on which the tests show that sharing changes nothing.
-SHARING_MODELS = ("llama", "mistral", "qwen2", "qwen3")
 _MAX_TREE_NODES = 8192  # its mask is dense
 _WORTHWHILE = 0.9  # of the plain path's estimated cost
-
-
-def can_share(model: Any) -> bool:
-    """Whether rows with the same prefix surely have the same activations there, under any attention mask."""
-    config = model.config
-    if config.model_type not in SHARING_MODELS:
-        return False
-    drops = config.attention_dropout or any(isinstance(m, nn.Dropout) and m.p for m in model.modules())
-    return (
-        config._attn_implementation in ("sdpa", "eager")
-        and getattr(config, "sliding_window", None) is None
-        and config.rope_parameters["rope_type"] not in ("dynamic", "longrope")
-        and not drops
-    )
 
 
 def score(
@@ -113,12 +98,12 @@ def shared_prefill(backbone: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def weights_cast_once(model: nn.Module, dtype: torch.dtype) -> Iterator[None]:
+def weights_cast_once(model: nn.Module, dtype: torch.dtype | None) -> Iterator[None]:
     """While generating under autocast, which would cast each linear layer's weight again for every token."""
     weights = {
         module: module.weight
         for module in model.modules()
-        if type(module) is nn.Linear and module.weight.dtype == torch.float32
+        if dtype and type(module) is nn.Linear and module.weight.dtype == torch.float32
     }
     try:
         for module, weight in weights.items():

@@ -7,29 +7,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoConfig, AutoModelForCausalLM
 
+from rlvr_entropy.training.fast.eligibility import SHARING_MODELS
 from rlvr_entropy.training.fast.prefix_tree import PrefixTree
-from rlvr_entropy.training.fast.sharing import SHARING_MODELS
+from tests.training.fast.models import random_model
 from tests.training.helpers import history, relative_gap, step_gradients
 
 
 def varied_reward(completion_ids, **_):
     return [float(sum(ids) % 3) for ids in completion_ids]
-
-
-def random_model(architecture, vocabulary, **changes):
-    size = {"hidden_size": 256, "num_attention_heads": 4, "num_key_value_heads": 2, "intermediate_size": 64}
-    config = AutoConfig.for_model(
-        architecture,
-        vocab_size=vocabulary,
-        num_hidden_layers=2,
-        eos_token_id=1,
-        bos_token_id=None,
-        **size | changes,
-    )
-    torch.manual_seed(0)
-    return AutoModelForCausalLM.from_config(config)
 
 
 def compare(make_trainer, model=lambda: None, **fields):
