@@ -1,9 +1,14 @@
 import argparse
 import json
-from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rlvr_entropy.data.completions import SavedCompletion
+    from rlvr_verifiers import Verdict
 
 EXAMPLE = "rlvr-entropy grade completions.jsonl"
+_SHOWN_CHARACTERS = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,40 +24,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from rlvr_entropy.data.completions import grade_completions, read_completions, summarise
+    from rlvr_entropy.data.completions import CompletionFile, Tally
 
-    saved = read_completions(args.file)
-    verdicts = grade_completions(saved)
-    summary = summarise(saved, verdicts)
-    shown = [] if args.summary else list(zip(saved, verdicts, strict=True))
+    saved, tally = CompletionFile(args.file), Tally()
+    width = min(saved.longest_id, _SHOWN_CHARACTERS)
+    # Each verdict is printed as it comes, so in JSON the verdicts stand before the summary.
+    listing = args.json and not args.summary
+    if listing:
+        print('{\n  "verdicts": [', end="")
+    for index, (row, verdict) in enumerate(saved.graded()):
+        tally.add(row, verdict)
+        if listing:
+            print("," * bool(index), "\n    ", json.dumps({"id": row.id, **vars(verdict)}), sep="", end="")
+        elif not args.summary:
+            print(f"{_safe(row.id):{width}}  {_described(row, verdict)}")
     if args.json:
-        rows = [{"id": row.id, **asdict(verdict)} for row, verdict in shown]
-        print(json.dumps(summary | ({} if args.summary else {"verdicts": rows}), indent=2, default=str))
-        return 0
+        print(json.dumps(tally.summary(), indent=2).replace("{", "\n  ]," if listing else "{", 1))
+    else:
+        _print_summary(tally.summary())
+    return 0
 
-    width = max((len(_safe(row.id)) for row, _ in shown), default=0)
-    for row, verdict in shown:
-        answer = "" if verdict.answer is None else f"answer {_safe(verdict.answer)}  "
-        disputed = "  (against its label)" if row.label not in (None, verdict.correct) else ""
-        mark = "right" if verdict.correct else "wrong"
-        print(
-            f"{_safe(row.id):{width}}  {mark}  {verdict.reason:27}  {answer}gold {_safe(row.gold)}{disputed}"
-        )
+
+def _described(row: "SavedCompletion", verdict: "Verdict") -> str:
+    answer = "" if verdict.answer is None else f"answer {_safe(verdict.answer)}  "
+    disputed = "  (against its label)" if row.label not in (None, verdict.correct) else ""
+    mark = "right" if verdict.correct else "wrong"
+    return f"{mark}  {verdict.reason:27}  {answer}gold {_safe(row.gold)}{disputed}"
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
     share = "" if summary["accuracy"] is None else f" ({summary['accuracy']:.1%})"
     print(f"{summary['correct']:,} of {summary['graded']:,} correct{share}")
     for reason, count in summary["reasons"].items():
         print(f"{count:8,}  {reason}")
     if "false_accepts" in summary:
-        print(
-            "Against the labels: {false_accepts} false accepts, {false_rejects} false rejects".format(
-                **summary
-            )
-        )
-    return 0
+        errors = f"{summary['false_accepts']} false accepts, {summary['false_rejects']} false rejects"
+        print(f"Against the labels: {errors}")
 
 
 def _safe(value: object) -> str:
     """One short line in which a model's control characters cannot drive the terminal."""
     text = str(value)
-    text = text if len(text) <= 60 else text[:57] + "..."
+    text = text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 3] + "..."
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

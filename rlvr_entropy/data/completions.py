@@ -1,17 +1,21 @@
 """Grades a file of saved completions."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlvr_entropy.data.layouts import UnusableRow, option_list
 from rlvr_entropy.data.loading import TASK_KIND
-from rlvr_entropy.data.tables import Row, read_table
-from rlvr_entropy.data.tasks import last_number_reward
+from rlvr_entropy.data.spreadsheets import read_with_golds
+from rlvr_entropy.data.tasks import _last_number, last_number_reward
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.tables import Row
 from rlvr_verifiers import KINDS, Reason, Verdict, grade_many
 
+_BATCH_ROWS = 1024
+_BATCH_CHARACTERS = 2**23
 _LABELS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False, "": None}
 
 
@@ -25,18 +29,52 @@ class SavedCompletion:
     label: bool | None  # the file's own column `correct`
 
 
-def read_completions(path: Path) -> list[SavedCompletion]:
-    table = read_table(path, _has_columns)
-    if not _has_columns(table.columns):
-        raise InputError(f"{path} needs the columns completion and gold; it has {table.columns!r:.400}")
-    gold = "gold" if "gold" in table.columns else "answer"
-    saved = []
-    for number, row in enumerate(table.rows(0, table.length), 1):
-        try:
-            saved.append(_saved(row, number, gold))
-        except UnusableRow as fault:
-            raise InputError(f"{path}, row {number}: {fault}") from None
-    return saved
+class CompletionFile:
+    """Every row is checked on opening, and read again for grading, so that none stays in memory."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.table = path, read_with_golds(path, _has_columns)
+        if not _has_columns(columns := self.table.columns):
+            raise InputError(f"{path} needs the columns completion and gold; it has {columns!r:.400}")
+        self.longest_id = max((len(row.id) for row in self), default=0)
+
+    def __iter__(self) -> Iterator[SavedCompletion]:
+        gold = "gold" if "gold" in self.table.columns else "answer"
+        for number, row in enumerate(self.table.rows(), 1):
+            try:
+                yield _saved(row, number, gold)
+            except UnusableRow as fault:
+                raise InputError(f"{self.path}, row {number}: {fault}") from None
+
+    def graded(self) -> Iterator[tuple[SavedCompletion, Verdict]]:
+        for batch in _batches(self):
+            yield from zip(batch, grade_completions(batch), strict=True)
+
+
+class Tally:
+    """Rows whose gold cannot be graded are counted, and left out of the accuracy."""
+
+    def __init__(self) -> None:
+        self.reasons: Counter[Reason] = Counter()
+        self.outcomes: Counter[tuple[bool | None, bool]] = Counter()  # the label, then the verdict
+
+    def add(self, row: SavedCompletion, verdict: Verdict) -> None:
+        self.reasons[verdict.reason] += 1
+        self.outcomes[row.label, verdict.correct] += verdict.reason is not Reason.BAD_GOLD
+
+    def summary(self) -> dict[str, Any]:
+        graded, correct = self.outcomes.total(), self.reasons[Reason.EQUAL]
+        summary = {
+            "rows": self.reasons.total(),
+            "graded": graded,
+            "correct": correct,
+            "accuracy": correct / graded if graded else None,
+            "reasons": dict(self.reasons.most_common()),
+        }
+        if any(label is not None for label, _ in self.outcomes):
+            summary["false_accepts"] = self.outcomes[False, True]
+            summary["false_rejects"] = self.outcomes[True, False]
+        return summary
 
 
 def grade_completions(saved: list[SavedCompletion]) -> list[Verdict]:
@@ -45,21 +83,15 @@ def grade_completions(saved: list[SavedCompletion]) -> list[Verdict]:
     return [_task_verdict(row) if row.kind == TASK_KIND else next(verdicts) for row in saved]
 
 
-def summarise(saved: list[SavedCompletion], verdicts: list[Verdict]) -> dict[str, Any]:
-    """Rows whose gold cannot be graded are counted, and left out of the accuracy."""
-    graded = [pair for pair in zip(saved, verdicts, strict=True) if pair[1].reason is not Reason.BAD_GOLD]
-    correct = sum(verdict.correct for verdict in verdicts)
-    summary = {
-        "rows": len(saved),
-        "graded": len(graded),
-        "correct": correct,
-        "accuracy": correct / len(graded) if graded else None,
-        "reasons": dict(Counter(verdict.reason for verdict in verdicts).most_common()),
-    }
-    if any(row.label is not None for row in saved):
-        outcomes = Counter((row.label, verdict.correct) for row, verdict in graded)
-        summary |= {"false_accepts": outcomes[False, True], "false_rejects": outcomes[True, False]}
-    return summary
+def _batches(rows: Iterable[SavedCompletion]) -> Iterator[list[SavedCompletion]]:
+    batch, characters = [], 0
+    for row in rows:
+        batch.append(row)
+        characters += len(row.completion)
+        if len(batch) == _BATCH_ROWS or characters > _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    yield batch
 
 
 def _has_columns(columns: list[str]) -> bool:
@@ -84,6 +116,6 @@ def _saved(row: Row, number: int, gold: str) -> SavedCompletion:
 
 def _task_verdict(row: SavedCompletion) -> Verdict:
     (reward,) = last_number_reward([row.completion], [row.gold])
-    return Verdict(
-        reward == 1, None, {1.0: Reason.EQUAL, 0.0: Reason.DIFFERENT, None: Reason.BAD_GOLD}[reward]
-    )
+    reason = {1.0: Reason.EQUAL, 0.0: Reason.DIFFERENT, None: Reason.BAD_GOLD}[reward]
+    number = _last_number(row.completion)
+    return Verdict(reward == 1, None if number is None else str(number), reason)

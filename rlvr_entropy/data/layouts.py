@@ -10,8 +10,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from rlvr_entropy.data.prompts import Messages, with_instruction, with_options
-from rlvr_entropy.data.tables import Row, column_key
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.tables import Row, column_key
 from rlvr_verifiers import KINDS, gold_fault, last_box
 
 # The columns that can play each role, best first. A new layout is usually one more name here.

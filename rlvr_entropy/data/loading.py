@@ -8,8 +8,8 @@ from rlvr_entropy.data import tasks
 from rlvr_entropy.data.layouts import Layout, UnusableRow, find_roles, named_roles, recognise
 from rlvr_entropy.data.problems import ProblemSet
 from rlvr_entropy.data.sources import open_rows, split_spans
-from rlvr_entropy.data.tables import Row
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.tables import Row
 
 TASK_KIND = "last_number"
 _ROWS_NAMED = 20
@@ -38,8 +38,10 @@ def load_problems(
         loaded = ProblemSet(name, _generated(name, split or "train")[:limit], reward=tasks.last_number_reward)
     else:
         named = named_roles(columns)
-        found, rows = open_rows(name, split, config, lambda header: find_roles(header, named) is not None)
-        problems, notes = _usable(recognise(name, found, named), rows, seed, limit, "[" in (split or ""))
+        table, rows = open_rows(name, split, config, lambda header: find_roles(header, named) is not None)
+        problems, notes = _usable(
+            recognise(name, table.columns, named), rows, seed, limit, "[" in (split or "")
+        )
         loaded = ProblemSet(name, problems, [f"{name}: {note}" for note in notes])
     if not loaded.problems:
         part = f" in split {split!r}" if split else ""

@@ -1,13 +1,15 @@
 """Opens a file or a Hub dataset, and takes a split of it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 
-from rlvr_entropy.data.tables import SUFFIXES, Row, Table, arrow_table, read_table
+from rlvr_entropy.data.spreadsheets import read_with_golds
 from rlvr_entropy.data.tasks import TASKS
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.tables import SUFFIXES, HeaderScore, Row, Table, arrow_table
 
 _GPQA_ACCESS = (
     "GPQA is gated: accept its terms on the Hub page of Idavidrein/gpqa and run `hf auth login`, "
@@ -18,19 +20,19 @@ _NEVER_READ = ("generations", "messages")
 
 
 def open_rows(
-    name: str, split: str | None, config: str | None, is_header: Callable[[list[str]], bool]
-) -> tuple[list[str], Iterator[tuple[int, Row]]]:
-    """The columns, and each row with its number, counted from 1."""
+    name: str, split: str | None, config: str | None, is_header: HeaderScore
+) -> tuple[Table, Iterator[tuple[int, Row]]]:
+    """The whole table, and each row of the split with its number, counted from 1."""
     path = Path(name).expanduser()
     if path.is_file() or path.suffix.lower() in SUFFIXES:
         if config:
             raise InputError(f"{name} is a file, which has no config {config!r}; leave the config out")
-        table = read_table(path, is_header)
+        table = read_with_golds(path, is_header)
         spans = split_spans(split, table.length)
     else:
         table = _hub_table(str(path) if path.is_dir() else name, split, config)
         spans = [(0, table.length)]
-    return table.columns, _numbered(table, spans)
+    return table, _numbered(table, spans)
 
 
 def split_spans(split: str | None, length: int) -> list[tuple[int, int]]:
@@ -49,7 +51,7 @@ def split_spans(split: str | None, length: int) -> list[tuple[int, int]]:
 
 def _numbered(table: Table, spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, Row]]:
     for start, stop in spans:
-        yield from enumerate(table.rows(start, stop), start + 1)
+        yield from islice(enumerate(table.rows(), 1), start, stop)
 
 
 def _hub_table(name: str, split: str | None, config: str | None) -> Table:
@@ -70,4 +72,4 @@ def _hub_table(name: str, split: str | None, config: str | None) -> Table:
             raise InputError(f"{name} has the splits {', '.join(loaded)}; name one")
         (loaded,) = loaded.values()
     loaded = loaded.remove_columns([column for column in _NEVER_READ if column in loaded.column_names])
-    return arrow_table(name, loaded.with_format("arrow")[:])
+    return arrow_table(name, loaded.column_names, len(loaded), lambda: loaded.with_format("arrow").iter(1000))

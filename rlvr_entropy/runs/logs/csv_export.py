@@ -1,36 +1,28 @@
 """CSV files: W&B's and TensorBoard's exports, and whatever a spreadsheet made of them."""
 
-import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs.logs import columns
 from rlvr_entropy.runs.logs.columns import Row, Tables
+from rlvr_entropy.tables import is_total, read_sheet
 
-_TITLE_LINES = 30
 _MISSING = {"-", "na", "n/a", "#n/a", "null", "none"}
-_FOOTER = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.I)
 
 
 def read_csv(text: str, path: Path) -> Tables | None:
-    try:
-        if (found := _find_header(text)) is None:
-            return None
-        delimiter, header_line, header = found
-        body = [(line, cells) for line, cells in _records(text, delimiter) if line > header_line]
-    except csv.Error as error:
-        raise InputError(f"{path} is not valid CSV: {error}") from None
+    sheet = read_sheet(io.StringIO(text, newline=None), path, _header_score)
+    if not sheet.recognised:
+        return None
+    header, body = sheet.header, list(sheet.rows)
     if twice := [name for name, count in Counter(filter(None, header)).items() if count > 1]:
         raise InputError(f"{path} has two columns named {twice[0]!r}; rename or delete one")
     labels = [index for index, name in enumerate(header) if columns.plain(name) in columns.RUN]
-    runs = Counter(cells[index] for _, cells in body for index in labels if index < len(cells))
-    body = [(line, cells) for line, cells in body if cells != header and not _is_footer(cells, runs)]
-    rows = _rows(header, body, path)
+    runs = Counter(cells[index] for cells in body for index in labels)
+    rows = _rows(header, [cells for cells in body if not _is_footer(cells, runs)])
     if [columns.plain(name) for name in header] == ["wall_time", "step", "value"] and _tag_is_entropy(path):
         return {"": [row | {"entropy": row.get(header[2])} for row in rows]}
     if any(" - " in name and "entropy" in name.lower().rpartition(" - ")[2] for name in header):
@@ -38,32 +30,17 @@ def read_csv(text: str, path: Path) -> Tables | None:
     return {"": rows}
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    for cells in reader:
-        if any(stripped := [cell.strip() for cell in cells]):
-            yield reader.line_num, stripped
-
-
-def _find_header(text: str) -> tuple[str, int, list[str]] | None:
-    """The line near the top, and the separator, that give the most columns with a step or an entropy."""
-    candidates = []
-    for delimiter in ",;\t|":
-        for line, cells in islice(_records(text[:1_000_000], delimiter), _TITLE_LINES):
-            has_step = columns.find(cells, columns.STEP) is not None
-            if has_step or any("entropy" in cell.lower() for cell in cells):
-                width = sum(map(bool, cells))
-                if width > 1 or columns.find(cells, columns.ENTROPY):
-                    candidates.append(((has_step, width, -line), (delimiter, line, cells)))
-    return max(candidates)[1] if candidates else None
+def _header_score(cells: list[str]) -> int:
+    """A step column is the surest sign. A lone cell that only mentions entropy is a title."""
+    if sum(map(bool, cells)) == 1:
+        return columns.find(cells, columns.ENTROPY) is not None
+    return 2 if columns.find(cells, columns.STEP) else any("entropy" in cell.lower() for cell in cells)
 
 
 def _is_footer(cells: list[str], runs: Counter[str]) -> bool:
     first, *rest = filter(None, cells)
     names_a_run = runs[first] > 1 and "total" not in first.lower()  # a run can be called mean or sum
-    return bool(_FOOTER.fullmatch(first) and not names_a_run) or (
-        not rest and (" " in first or first == "```")
-    )
+    return (is_total(first) and not names_a_run) or (not rest and (" " in first or first == "```"))
 
 
 def _tag_is_entropy(path: Path) -> bool:
@@ -72,23 +49,20 @@ def _tag_is_entropy(path: Path) -> bool:
     return tag.lower().removeprefix("train_") in [name.replace("/", "_") for name in columns.ENTROPY]
 
 
-def _rows(header: list[str], body: list[tuple[int, list[str]]], path: Path) -> list[Row]:
+def _rows(header: list[str], body: list[list[str]]) -> list[Row]:
     # No entropy is in the thousands, so a comma in one settles what commas mean in this file.
     entropies = [index for index, name in enumerate(header) if "entropy" in name.lower()]
-    decimal_comma = any("," in cells[i] for _, cells in body for i in entropies if i < len(cells))
+    decimal_comma = any("," in cells[i] for cells in body for i in entropies)
     labels = {name for name in header if columns.plain(name) in columns.RUN}
-    rows = []
-    for line, cells in body:
-        if any(cells[len(header) :]):
-            raise InputError(f"{path}, line {line}: {len(cells)} cells under {len(header)} column names")
-        rows.append(
-            {
-                name: cell if name in labels else _number(cell, decimal_comma)
-                for name, cell in zip(header, cells, strict=False)
-                if name and not name.endswith(("__MIN", "__MAX"))
-                if cell and (name in labels or cell.lower() not in _MISSING)  # a run can be called none
-            }
-        )
+    rows = (
+        {
+            name: cell if name in labels else _number(cell, decimal_comma)
+            for name, cell in zip(header, cells, strict=True)
+            if name and not name.endswith(("__MIN", "__MAX"))
+            if cell and (name in labels or cell.lower() not in _MISSING)  # a run can be called none
+        }
+        for cells in body
+    )
     return [row for row in rows if row]
 
 
