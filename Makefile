@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# vLLM works only with the torch and transformers that it brought, which our pins would replace.
+PINS = $(if $(wildcard .venv/lib/*/site-packages/vllm),,--constraint constraints.txt)
+INSTALL = $(BIN)/python -m pip install --quiet $(PINS)
+LATEST := .venv-latest/bin/python -m pip install --quiet --constraint .venv-latest/torch.txt
 
-.PHONY: quickstart test lint test-gpu test-cluster benchmarks
+.PHONY: quickstart test lint test-gpu test-cluster test-latest benchmarks
 
 # Further fields go in ARGS: make quickstart ARGS="--entropy_controller none"
 quickstart: .venv/.base
@@ -22,6 +25,15 @@ test-gpu: .venv/.dev
 
 test-cluster: .venv/.dev
 	$(BIN)/pytest -m cluster $(ARGS)
+
+# Past the bounds in pyproject.toml, to see whether they can be raised. Only torch stays pinned.
+test-latest:
+	$(PYTHON) -m venv .venv-latest
+	grep -E '^torch==' constraints.txt >.venv-latest/torch.txt
+	$(LATEST) --editable . pytest hypothesis
+	$(LATEST) --upgrade trl transformers
+	.venv-latest/bin/python -m pip list 2>/dev/null | grep -E '^(trl|transformers) '
+	.venv-latest/bin/pytest --quiet tests/training/test_trl_contract.py $(ARGS)
 
 benchmarks: .venv/.dev
 	$(BIN)/python benchmarks/step.py quickstart
