@@ -19,14 +19,24 @@ from rlvr_entropy.recipe import recipe_yaml
 
 VERSION_KEY = "recipe_version"
 VERSION = 1
+RECORD_KEY = "recorded"
 MAX_BYTES = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What a run depends on beside its fields."""
+
+    run_id: str | None = None  # under which a logger finds the run again
+    versions: list[dict[str, str]] = dataclasses.field(default_factory=list)  # one more after each upgrade
+    defaults: dict[str, Any] = dataclasses.field(default_factory=dict)  # as they were at its start
 
 
 def read_recipe(
     name_or_path: str, words: list[str], known: Collection[str], subfolder: str = ""
 ) -> tuple[str, dict[str, Any]]:
     """The recipe's name and its fields, with the `--field value` overrides in `words` applied."""
-    path = _find(name_or_path, subfolder)
+    path = find_recipe(name_or_path, subfolder)
     fields = read_fields(path)
     fields.pop(VERSION_KEY, None)
     overrides = _parse_overrides(words)
@@ -52,7 +62,21 @@ def find_modules_in_working_folder() -> None:
 
 
 def read_fields(path: Path) -> dict[str, Any]:
-    """One recipe file as it is written."""
+    """One recipe file's fields, as they are written."""
+    return {key: value for key, value in _read(path).items() if key != RECORD_KEY}
+
+
+def read_record(path: Path) -> Record:
+    """What a run has added to its recipe file. It is empty for any other recipe, and for no file."""
+    try:
+        return TypeAdapter(Record).validate_python(_read(path).get(RECORD_KEY, {}) if path.is_file() else {})
+    except ValidationError:
+        raise InputError(
+            f"{path}: `{RECORD_KEY}` is not as a run wrote it; restore it or delete it"
+        ) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -116,7 +140,7 @@ def _describe(annotation: Any) -> str:
     return "null" if kind is type(None) else names.get(kind, getattr(kind, "__name__", str(annotation)))
 
 
-def _find(name_or_path: str, subfolder: str) -> Path:
+def find_recipe(name_or_path: str, subfolder: str = "") -> Path:
     path, shipped = Path(name_or_path).expanduser(), shipped_recipes(subfolder)
     if path.exists() and not path.is_dir():
         return path

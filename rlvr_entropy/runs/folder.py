@@ -3,8 +3,11 @@
 import hashlib
 import json
 import re
+import secrets
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import distributions
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +16,23 @@ from pydantic_core import to_jsonable_python
 
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.recipe import recipe_yaml
-from rlvr_entropy.recipe.reading import VERSION, VERSION_KEY, read_fields
+from rlvr_entropy.recipe.reading import RECORD_KEY, VERSION, VERSION_KEY, Record, read_fields, read_record
 from rlvr_entropy.runs.atomic import replacing
+from rlvr_entropy.runs.progress import say
 
 RECIPE_FILE = "recipe.yaml"
 
+_LIBRARIES: tuple[str, ...] = (
+    "rlvr-entropy",
+    "torch",
+    "transformers",
+    "trl",
+    "peft",
+    "accelerate",
+    "vllm",
+    "deepspeed",
+)
+_LIBRARIES += ("datasets", "math-verify", "sympy", "numpy", "gymnasium", "mujoco")
 _WRITTEN_BY_A_RUN = re.compile(
     r"recipe\.yaml|(history|samples)\.jsonl|report\.html|README\.md|final|model|completions"
     r"|(checkpoint|tokenizer|chat_template).*|(.*_)?config\.json|trainer_state\.json|.*\.(safetensors|bin|pt)"
@@ -38,6 +53,7 @@ def claim_folder(
     fields: Mapping[str, Any],
     may_differ: Collection[str],
     check: Callable[[], None] = lambda: None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> Iterator[Path]:
     """Hold `path` for the run that `fields` define, new or resumed. `check` can refuse before any write."""
     path = Path(path)
@@ -51,8 +67,9 @@ def claim_folder(
     try:
         _check_same_run(path, fields, may_differ)
         check()
+        stored = {VERSION_KEY: VERSION, **fields, RECORD_KEY: _record(path, defaults or {})}
         with replacing(path / RECIPE_FILE) as file:
-            file.write(recipe_yaml.dump({VERSION_KEY: VERSION} | _storable(fields)))
+            file.write(recipe_yaml.dump(_storable(stored)))
         yield path
     finally:
         lock.release()
@@ -63,6 +80,16 @@ def check_folder(path: Path, fields: Mapping[str, Any], may_differ: Collection[s
     _check_not_a_file(path)
     if path.exists():
         _check_same_run(path, fields, may_differ)
+
+
+def _record(path: Path, defaults: Mapping[str, Any]) -> Record:
+    before = read_record(path / RECIPE_FILE)
+    now = {name: found.version for name in _LIBRARIES for found in islice(distributions(name=name), 1)}
+    last = before.versions[-1] if before.versions else now
+    if changes := [f"{name} {was} to {now[name]}" for name, was in last.items() if now.get(name, was) != was]:
+        say(f"Libraries have changed since {path} last ran: {', '.join(changes)}. Results may differ.")
+    versions = before.versions if now in before.versions[-1:] else [*before.versions, now]
+    return Record(before.run_id or secrets.token_hex(8), versions, dict(defaults))
 
 
 def _check_not_a_file(path: Path) -> None:

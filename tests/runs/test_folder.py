@@ -1,9 +1,11 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.recipe.reading import read_record
 from rlvr_entropy.runs.folder import claim_folder, default_output_dir
 
 FIELDS = {"seed": 1, "gains": {"kp": 0.1, "ki": 0.2}, "band": (0.3, 0.5), "max_steps": 10}
@@ -26,6 +28,16 @@ def test_the_default_folder_depends_only_on_what_defines_the_run():
 def test_more_steps_are_the_same_run(tmp_path):
     claim(tmp_path)
     assert "max_steps: 20" in claim(tmp_path, max_steps=20)
+
+
+def test_an_upgrade_between_starts_is_told_and_recorded(tmp_path, capsys):
+    recipe, now = tmp_path / "recipe.yaml", version("torch")
+    recipe.write_text(claim(tmp_path).replace(f"torch: {now}", "torch: 1.0.0"))
+    claim(tmp_path)
+    assert f"torch 1.0.0 to {now}" in capsys.readouterr().err
+    claim(tmp_path)
+    assert not capsys.readouterr().err
+    assert [each["torch"] for each in read_record(recipe).versions] == ["1.0.0", now]
 
 
 def test_a_different_run_is_refused_and_nothing_changes(tmp_path):

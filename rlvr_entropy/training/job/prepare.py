@@ -20,6 +20,12 @@ from rlvr_entropy.training.plan import plan_control
 from rlvr_entropy.training.ppo.preflight import check_critic
 
 _EVAL_KEYS = {"name", "split", "config", "columns", "limit"}
+_NEED_TRANSFORMERS_EVALUATION = {
+    "eval_strategy": ("steps", "epoch"),
+    "save_strategy": ("best",),
+    "load_best_model_at_end": (True,),
+    "lr_scheduler_type": ("reduce_lr_on_plateau", "greedy"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +39,10 @@ class Job:
 
     @classmethod
     def prepare(cls, recipe: Recipe) -> "Job":
+        recipe = recipe.as_begun()
         run = recipe.run
+        _check_evaluation(recipe)
         seed = recipe.trainer_config().seed  # and a bad field is reported before the data loads
-        if run.eval_samples < 0 or (run.eval_every is not None and run.eval_every < 1):
-            raise InputError("eval_every must be at least 1, and eval_samples at least 0")
         problems = load_problems(
             run.dataset_name,
             split=run.dataset_split,
@@ -45,10 +51,11 @@ class Job:
             seed=seed,
         )
         digest = hashlib.sha256(json.dumps(problems.problems, default=str).encode()).hexdigest()
-        recipe = recipe.with_fields(dataset_digest=f"sha256-{digest[:16]}")
-        args = recipe.trainer_config()
-        if args.eval_strategy != "no":
-            raise InputError("a recipe evaluates through eval_sets and eval_every; remove eval_strategy")
+        recipe = recipe.with_fields(
+            dataset_digest=f"sha256-{digest[:16]}"
+        ).as_begun()  # now its folder is known
+        run, args = recipe.run, recipe.trainer_config()
+        args.eval_on_start = False  # transformers would look for an eval_dataset
         rewards = [reward_function(name) for name in run.reward_funcs or []] or [problems.reward]
         if args.reward_weights is not None and len(args.reward_weights) != len(rewards):
             raise InputError(
@@ -63,6 +70,8 @@ class Job:
 
         eval_sets = {name: _eval_set(name, spec, seed) for name, spec in (run.eval_sets or {}).items()}
         notes = [*problems.notes]
+        if kept := [f"{key} {value!r}" for key, value in recipe.kept.items() if key not in recipe.given]:
+            notes.append(f"These defaults have changed, and the run keeps its own: {', '.join(kept)}")
         for name, held_out in eval_sets.items():
             notes += held_out.notes
             if shared := shared_problems(problems, held_out):
@@ -93,6 +102,20 @@ class Job:
         )
         trainer.recorder.extenders.append(evaluation)
         return trainer
+
+
+def _check_evaluation(recipe: Recipe) -> None:
+    run, given = recipe.run, recipe.given
+    if run.eval_samples < 0 or (run.eval_every is not None and run.eval_every < 1):
+        raise InputError("eval_every must be at least 1, and eval_samples at least 0")
+    if given.get("eval_on_start") and not run.eval_sets:
+        raise InputError("eval_on_start has nothing to evaluate on; give eval_sets")
+    for key, values in _NEED_TRANSFORMERS_EVALUATION.items():
+        if given.get(key) in values:
+            raise InputError(
+                f"{key}: {given[key]} needs transformers' own evaluation, "
+                "but a recipe evaluates through eval_sets and eval_every; remove it"
+            )
 
 
 def _eval_set(label: str, spec: str | dict[str, Any], seed: int) -> ProblemSet:

@@ -1,15 +1,19 @@
 """A training recipe: flat fields, checked and sorted into TRL's configs and our own."""
 
-from dataclasses import MISSING, dataclass, fields
+import glob
+from contextlib import suppress
+from dataclasses import MISSING, dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
+from pydantic_core import to_jsonable_python
 from trl import ModelConfig
 
 import rlvr_entropy
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.recipe.reading import check_types, read_recipe
-from rlvr_entropy.runs.folder import default_output_dir
+from rlvr_entropy.recipe.reading import check_types, find_recipe, read_recipe, read_record
+from rlvr_entropy.runs.folder import RECIPE_FILE, default_output_dir
 
 # A run that differs only in these is the same run: they set its length, logging, saving or hardware.
 _MAY_DIFFER = {
@@ -50,24 +54,45 @@ class RunFields:
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    given: dict[str, Any]  # the fields that differ from their defaults
+    typed: dict[str, Any]  # in its file and on the command line
+    kept: dict[str, Any] = field(default_factory=dict)  # defaults that its run began with, since changed
 
     @classmethod
     def load(cls, name_or_path: str, overrides: list[str]) -> "Recipe":
         known = {
-            field.name for kind in (*_kinds("grpo"), *_kinds("ppo")) for field in fields(kind) if field.init
+            each.name for kind in (*_kinds("grpo"), *_kinds("ppo")) for each in fields(kind) if each.init
         }
         name, given = read_recipe(name_or_path, overrides, known)
         kinds = _kinds(check_types(given, RunFields).get("algorithm", "grpo"))
-        defaults = {field.name: field.default for kind in kinds for field in fields(kind)} | _DEFAULTS
-        for key in given.keys() - defaults.keys():
+        for key in given.keys() - {each.name for kind in kinds for each in fields(kind)}:
             raise InputError(f"{key} is a field of PPO; set algorithm: ppo or remove it")
         # A target has more forms than its annotation; the controller checks it.
         target = {key: given.pop(key) for key in ["entropy_target"] if key in given}
         given = check_types(given, *kinds) | target
         if not given.get("model_name_or_path"):
             raise InputError("the recipe names no model: set model_name_or_path")
-        return cls(name, {key: value for key, value in given.items() if value != defaults.get(key, MISSING)})
+        return cls(name, given)._with_defaults_of(find_recipe(name_or_path))
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The fields that differ from their defaults."""
+        defaults = self._defaults
+        return {key: value for key, value in self.typed.items() if value != defaults.get(key, MISSING)}
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self._defaults | self.typed
+
+    @property
+    def defining_defaults(self) -> dict[str, Any]:
+        ignored = {*self.may_differ, "output_dir"}
+        return to_jsonable_python({key: value for key, value in self._defaults.items() if key not in ignored})
+
+    @property
+    def output_dir(self) -> Path:
+        return Path(
+            self.typed.get("output_dir") or default_output_dir(self.name, self.given, self.may_differ)
+        )
 
     @property
     def run(self) -> RunFields:
@@ -75,7 +100,7 @@ class Recipe:
 
     @property
     def may_differ(self) -> set[str]:
-        names = {field.name for kind in _kinds(self.run.algorithm) for field in fields(kind)}
+        names = {each.name for kind in _kinds(self.run.algorithm) for each in fields(kind)}
         return _MAY_DIFFER | {name for name in names if name.startswith(_MAY_DIFFER_PREFIXES)}
 
     @property
@@ -83,7 +108,18 @@ class Recipe:
         return getattr(rlvr_entropy, f"Entropy{self.run.algorithm.upper()}Trainer")
 
     def with_fields(self, **changes: Any) -> "Recipe":
-        return Recipe(self.name, self.given | changes)
+        return replace(self, typed=self.typed | changes)
+
+    def as_begun(self) -> "Recipe":
+        """With the defaults that its run began with, so that an upgrade does not change a resumed run."""
+        if self.typed.get("output_dir"):
+            return self._with_defaults_of(self.output_dir / RECIPE_FILE)
+        # A folder's name comes from the fields that differed from the defaults of its day.
+        for path in sorted(self.output_dir.parent.glob(f"{glob.escape(self.name)}-*/{RECIPE_FILE}")):
+            with suppress(InputError, OSError):  # it may be any run's
+                if (begun := self._with_defaults_of(path)).output_dir == path.parent:
+                    return begun
+        return self
 
     def model_config(self) -> Any:
         try:
@@ -94,7 +130,7 @@ class Recipe:
     def trainer_config(self) -> Any:
         kind, model = _kinds(self.run.algorithm)[0], self.model_config()
         given = self._fields_of(kind)
-        given.setdefault("output_dir", str(default_output_dir(self.name, self.given, self.may_differ)))
+        given.setdefault("output_dir", str(self.output_dir))
         if not _bf16_is_fast(given.get("use_cpu", False)):
             given.setdefault("bf16", False)
         args = kind(**given)
@@ -103,9 +139,27 @@ class Recipe:
         args.model_init_kwargs = {"dtype": model.dtype, **loading, **(args.model_init_kwargs or {})}
         return args
 
+    @property
+    def _defaults(self) -> dict[str, Any]:
+        declared = (each for kind in _kinds(self._algorithm) for each in fields(kind) if each.init)
+        return (
+            {each.name: each.default for each in declared if each.default is not MISSING}
+            | _DEFAULTS
+            | self.kept
+        )
+
+    @property
+    def _algorithm(self) -> str:
+        return self.typed.get("algorithm", RunFields.algorithm)
+
+    def _with_defaults_of(self, recipe_file: Path) -> "Recipe":
+        then, now = read_record(recipe_file).defaults, replace(self, kept={}).defining_defaults
+        changed = {key: value for key, value in then.items() if now.get(key, value) != value}
+        return replace(self, kept=check_types(changed, *_kinds(self._algorithm))) if then else self
+
     def _fields_of(self, kind: type) -> dict[str, Any]:
-        names = {field.name for field in fields(kind)}
-        return {key: value for key, value in (_DEFAULTS | self.given).items() if key in names}
+        names = {each.name for each in fields(kind)}
+        return {key: value for key, value in (_DEFAULTS | self.kept | self.given).items() if key in names}
 
 
 def _bf16_is_fast(use_cpu: bool) -> bool:

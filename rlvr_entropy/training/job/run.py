@@ -1,6 +1,8 @@
 """Running a job in its folder: claim it, resume or start, train, save."""
 
-from contextlib import ExitStack, nullcontext
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 from transformers import PrinterCallback, TrainerCallback
 
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.recipe.reading import read_record
 from rlvr_entropy.runs.folder import RECIPE_FILE, check_folder, claim_folder
 from rlvr_entropy.runs.history import HISTORY_FILE
 from rlvr_entropy.runs.progress import Progress, say
@@ -23,13 +26,16 @@ def run_job(job: Job) -> Any:
 
     After a signal that comes before training there is nothing to save, and the process exits with status 75.
     """
-    folder, is_main = Path(job.args.output_dir), job.args.process_index == 0
+    recipe, folder, is_main = job.recipe, Path(job.args.output_dir), job.args.process_index == 0
     with catching_stops() as request, ExitStack() as stack:
         with raise_on_all_ranks():
             if is_main:
                 check = partial(_check_can_go_on, folder, job.args)
-                stack.enter_context(claim_folder(folder, job.recipe.given, job.recipe.may_differ, check))
+                stack.enter_context(
+                    claim_folder(folder, recipe.given, recipe.may_differ, check, recipe.defining_defaults)
+                )
                 stack.callback(_release_if_unused, folder)
+                stack.enter_context(_logging_as_one_run(folder, job.args))
         checkpoint = from_main(lambda: _starting_point(folder, job.args.resume_from_checkpoint))
         _exit_if_asked(request, is_main)
         trainer = job.trainer()
@@ -82,6 +88,22 @@ def _check_can_go_on(folder: Path, args: Any) -> None:
         )
     if step == args.max_steps:
         say(f"{folder} has already run {step} steps; raise max_steps to go on.")
+
+
+@contextmanager
+def _logging_as_one_run(folder: Path, args: Any) -> Iterator[None]:
+    """W&B and Trackio would open a new run at each start."""
+    run_id = str(read_record(folder / RECIPE_FILE).run_id)
+    if "trackio" in args.report_to:
+        args.run_name = args.run_name or f"{folder.name}-{run_id}"
+    wanted = {"WANDB_RUN_ID": run_id, "WANDB_RESUME": "allow"} if "wandb" in args.report_to else {}
+    added = {name: value for name, value in wanted.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 def _exit_if_asked(request: StopRequest, is_main: bool) -> None:
