@@ -17,6 +17,9 @@ source "${RLVR_SLURM:-slurm}/job.sh" || exit 2
 trainers=$((SLURM_JOB_NUM_NODES - 1))
 ((trainers > 0)) || fail "This script needs at least two nodes. On one, set use_vllm: true in the recipe."
 host=${RLVR_VLLM_HOST:-${nodes[trainers]}}
+# The server answers only requests that carry it. It stays in the job's environment, which others cannot read.
+RLVR_VLLM_SECRET=$(od -An -N32 -tx1 -v /dev/urandom | tr -d ' \n')
+export RLVR_VLLM_SECRET
 read -ra options <<<"${RLVR_VLLM_OPTIONS:-}"
 fields=(
     "$@" --use_vllm true --vllm_mode server

@@ -87,6 +87,16 @@ def test_the_server_is_ready_for_what_trl_will_send(words, adapters, weights):
     assert ("--enable-lora" in options, "--weight-transfer-config" in options) == (adapters, weights)
 
 
+@pytest.mark.parametrize(
+    "words, mask",
+    [("", False), ("--top_k 50", True), ("--top_k 50 --vllm_importance_sampling_correction false", False)],
+)
+def test_the_server_reports_the_candidates_of_filtered_sampling(words, mask, monkeypatch):
+    monkeypatch.setattr("rlvr_entropy.training.vllm_server.is_vllm_available", lambda min_version: True)
+    options = serve_options(Recipe.load("math", words.split()))
+    assert ("--return-sampling-mask" in options) == mask and "--enable-scale-out" in options
+
+
 def test_trl_has_the_seams_that_we_use_for_vllm():
     assert "self._last_loaded_step" in inspect.getsource(GRPOTrainer._generate_single_turn)
     assert {"prompts", "features", "generation_kwargs"} <= set(

@@ -2,15 +2,16 @@
 
 import copy
 import os
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.training.adapter.overriding import overriding
+from rlvr_entropy.training.adapter.vllm_secret import read_secret, send_secret_to
 
 MAX_TEMPERATURE = 2.0
 _OPEN_REQUESTS = 512  # enough to fill a server's batches, and under the usual limit of 1,024 open files
@@ -36,11 +37,27 @@ def check_settings(args: Any) -> None:
             f"with vLLM, the trainer sets each request's {key}. "
             f"Move it from generation_kwargs to the field {key}."
         )
+    if args.vllm_mode == "server":
+        read_secret()
+
+
+def needs_sampling_mask(args: Any) -> bool:
+    """Whether vLLM must report the candidates of each token.
+
+    Its probabilities are over those alone. Set against the trainer's, they would shrink the gradient.
+    """
+    filters = args.top_p < 1 or (args.top_k or 0) > 0 or (args.min_p or 0) > 0
+    return bool(filters and args.vllm_importance_sampling_correction)
+
+
+def log_in(args: Any) -> None:
+    """Call it before TRL connects to a server."""
+    if args.use_vllm and args.vllm_mode == "server":
+        send_secret_to(args.vllm_server_base_url or f"http://{args.vllm_server_host}:{args.vllm_server_port}")
 
 
 def check_can_evaluate(args: Any) -> None:
-    """With a top_k, TRL has vLLM return each token's candidates, and it then insists on one."""
-    if (args.top_k or 0) > 0 and args.vllm_importance_sampling_correction:
+    if needs_sampling_mask(args):
         raise InputError(
             "vLLM, once set up for top_k, refuses the greedy and unfiltered requests of an evaluation. "
             "Drop top_k, or set eval_sets to null and run `eval --vllm` on checkpoints."
@@ -53,6 +70,16 @@ def check_server(generation: Any) -> None:
         raise InputError(
             f"the vLLM server reports {mode}, which ignore the temperature and the logit scale. "
             "Restart it with --logprobs-mode processed_logprobs."
+        )
+
+
+def check_sampling_mask(generation: Any, args: Any) -> None:
+    """TRL only warns."""
+    if needs_sampling_mask(args) and not generation.return_sampling_mask:
+        raise InputError(
+            "with top_k, top_p or min_p the gradient would fade, as this vLLM does not report each token's "
+            "candidates. It must be 0.28 or later, and a server must be started from the same recipe by "
+            "`python -m rlvr_entropy.training.vllm_server`, which adds --return-sampling-mask."
         )
 
 
@@ -105,8 +132,7 @@ class RequestSeeds:
         }
 
 
-@contextmanager
-def sampling_plainly(generation: Any, temperature: float) -> Iterator[None]:
+def sampling_plainly(generation: Any, temperature: float, **overrides: Any) -> AbstractContextManager[None]:
     """Have TRL's `VLLMGeneration` draw from softmax(logits / temperature), whatever training filters."""
     plain = {
         "temperature": temperature,
@@ -117,12 +143,7 @@ def sampling_plainly(generation: Any, temperature: float) -> Iterator[None]:
         "structured_outputs_regex": None,
         "generation_kwargs": {"stop_token_ids": generation.generation_kwargs["stop_token_ids"]},
     }
-    before = {name: getattr(generation, name) for name in plain}
-    vars(generation).update(plain)
-    try:
-        yield
-    finally:
-        vars(generation).update(before)
+    return overriding(generation, **plain | overrides)
 
 
 def _draw(seeds: np.random.Generator, count: int) -> list[int]:

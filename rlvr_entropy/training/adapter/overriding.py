@@ -1,0 +1,16 @@
+"""For the few things that a library offers no setting for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def overriding(target: Any, **attributes: Any) -> Iterator[None]:
+    """Give `target` other attributes until the block ends."""
+    before = {name: getattr(target, name) for name in attributes}
+    vars(target).update(attributes)
+    try:
+        yield
+    finally:
+        vars(target).update(before)
