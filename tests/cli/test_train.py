@@ -1,6 +1,7 @@
 """`rlvr-entropy train`, on the miniature."""
 
 import json
+import os
 import shutil
 from concurrent.futures import Future
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 import torch
 import yaml
 from huggingface_hub.utils import filter_repo_objects
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, TrainerCallback
+from transformers.integrations import INTEGRATION_TO_CALLBACK
 
+from rlvr_entropy import EntropyGRPOConfig
 from rlvr_entropy.cli import main
 from rlvr_entropy.recipe.reading import shipped_recipes
 from rlvr_entropy.runs.history import read_history
@@ -75,6 +78,34 @@ def test_the_stored_recipe_resumes_its_run(train):
     assert [row["step"] for row in rows()] == [1, 2, 3]
 
 
+@pytest.mark.parametrize("output_dir", ["run", None])
+def test_a_resumed_run_keeps_the_defaults_that_it_began_with(train, monkeypatch, capsys, output_dir):
+    fields = {"output_dir": output_dir, "adam_beta2": 0.95}
+    assert train(max_steps=1, **fields) == 0
+    (folder,) = (path.parent for path in Path().rglob("recipe.yaml"))
+    # As after an upgrade. The second default is now what the command has always asked for.
+    for name, default in {"temperature": 0.5, "adam_beta2": 0.95}.items():
+        monkeypatch.setattr(EntropyGRPOConfig.__dataclass_fields__[name], "default", default)
+    assert train(**fields) == 0
+    assert "the run keeps its own: temperature 1.0\n" in capsys.readouterr().err and len(rows(folder)) == 2
+    repeated = Recipe.load(str(folder / "recipe.yaml"), [])
+    assert (repeated.values["temperature"], repeated.trainer_config().adam_beta2) == (1.0, 0.95)
+    assert Recipe.load("quickstart", []).values["temperature"] == 0.5
+
+
+def test_each_start_logs_to_the_same_wandb_run(train, monkeypatch):
+    seen = []
+
+    class Logger(TrainerCallback):
+        def on_train_begin(self, *_, **__):
+            seen.append((os.environ["WANDB_RUN_ID"], os.environ["WANDB_RESUME"]))
+
+    monkeypatch.setitem(INTEGRATION_TO_CALLBACK, "wandb", Logger)
+    for fields in ({"max_steps": 1}, {"max_steps": 2}, {"max_steps": 1, "output_dir": "other"}):
+        assert train(report_to="wandb", **fields) == 0
+    assert seen[0] == seen[1] != seen[2] and seen[0][1] == "allow"
+
+
 def test_a_different_run_is_never_overwritten(train, capsys):
     train(dataset_name=write_problems("mine.jsonl"))
     before = rows()
@@ -105,6 +136,9 @@ def test_a_different_run_is_never_overwritten(train, capsys):
         ({"model_name_or_path": "./no/such/model"}, "cannot load the model"),
         ({"reward_funcs": "nowhere:reward"}, "cannot load the reward"),
         ({"eval_sets": "{a: {split: test}}"}, "needs a name"),
+        ({"eval_on_start": True}, "give eval_sets"),
+        ({"save_strategy": "best"}, "through eval_sets"),
+        ({"eval_strategy": "steps"}, "through eval_sets"),
     ],
     ids=str,
 )
@@ -136,7 +170,10 @@ def test_a_base_model_with_no_chat_template_trains(train, miniature):
 
 def test_evaluation_goes_into_the_history_and_leaves_training_as_it_was(train, capsys):
     sets = "{unseen: {name: small_sums, limit: 6}, seen: {name: small_sums, split: train, limit: 3}}"
-    assert train(max_steps=3, eval_sets=sets, eval_every=2, eval_samples=2, use_peft=True) == 0
+    assert (
+        train(max_steps=3, eval_sets=sets, eval_every=2, eval_samples=2, use_peft=True, eval_on_start=True)
+        == 0
+    )
     assert "3 of seen's 3 problems are also trained on" in capsys.readouterr().err
     assert ["eval/unseen/pass@2" in row and "eval/seen/greedy" in row for row in rows()] == [
         False,
@@ -177,10 +214,10 @@ def test_a_finished_run_is_neither_shortened_nor_overwritten(train, capsys):
     assert kept == {name: Path("run", name).read_bytes() for name in kept}
 
 
-def test_a_push_to_the_hub_leaves_the_prompts_out(train, monkeypatch):
+def test_a_push_to_the_hub_has_whole_checkpoints_and_no_prompts(train, monkeypatch):
     pushes = []
 
-    def upload_folder(*, folder_path, ignore_patterns, **_):
+    def upload_folder(*, folder_path, ignore_patterns=None, **_):
         files = [path.relative_to(folder_path).as_posix() for path in Path(folder_path).rglob("*.*")]
         pushes.append(set(filter_repo_objects(files, ignore_patterns=ignore_patterns)))
         done = Future()
@@ -191,8 +228,9 @@ def test_a_push_to_the_hub_leaves_the_prompts_out(train, monkeypatch):
         upload_folder=upload_folder, create_repo=lambda *_, **__: SimpleNamespace(repo_id="a/b")
     )
     monkeypatch.setattr("transformers.utils.hub._hf_api", hub)
-    assert train(push_to_hub=True) == 0
-    assert len(pushes) == 2 and all("model.safetensors" in files for files in pushes)
+    assert train(push_to_hub=True, hub_strategy="checkpoint") == 0
+    assert len(pushes) == 3 and all("model.safetensors" in files for files in pushes)
+    assert {"entropy_state.json", "rollout_0.pt"} <= pushes[1]
     quoting = {"samples.jsonl", "report.html"}
     assert quoting <= {path.name for path in Path("run").iterdir()} and not quoting & set.union(*pushes)
 

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs.progress import say
+from rlvr_entropy.training.adapter import loading, vllm_requests
 from rlvr_entropy.training.adapter.grpo import SeamedGRPOTrainer
 from rlvr_entropy.training.checkpoint import store
 from rlvr_entropy.training.checkpoint.hub import withholding_prompts
@@ -37,6 +38,18 @@ def explaining_failed_save(path: Path) -> Iterator[None]:
 
 
 class ResumableTrainer(SeamedGRPOTrainer):
+    def __init__(self, model: Any, reward_funcs: Any, args: Any, *more: Any, **kwargs: Any) -> None:
+        loading.keep_kernels_local(args, model, reward_funcs)
+        vllm_requests.log_in(args)
+        super().__init__(model, reward_funcs, args, *more, **kwargs)
+        if self.use_vllm:
+            vllm_requests.check_sampling_mask(self.vllm_generation, args)
+        loading.allow_idle_vision_tower(self)
+        revision = (args.model_init_kwargs or {}).get("revision") if isinstance(model, str) else None
+        if revision and isinstance(self.model, PeftModel):  # or the adapter would be loaded on the newest
+            self.model.active_peft_config.revision = revision
+        self._processor_files = {} if self._is_vlm else loading.processor_files(self.model, revision)
+
     def saved_state(self) -> dict[str, Any]:
         """JSON values, the same on all ranks, for `load_saved_state`."""
         return {}
@@ -99,6 +112,8 @@ class ResumableTrainer(SeamedGRPOTrainer):
             super()._save(
                 output_dir, scale.folded(self.model.state_dict() if state_dict is None else state_dict)
             )
+        for name, content in self._processor_files.items() if self.args.should_save else ():
+            Path(output_dir or self.args.output_dir, name).write_bytes(content)
 
     def _save_checkpoint(self, model: Any, trial: Any) -> None:
         folder, step = Path(self._get_output_dir(trial=trial)), self.state.global_step
@@ -125,6 +140,9 @@ class ResumableTrainer(SeamedGRPOTrainer):
             raise
         finally:
             self.args.save_total_limit = limit
+        if self.args.push_to_hub:
+            with withholding_prompts():
+                super()._push_from_checkpoint(str(checkpoint))
         if self.args.should_save and limit:
             store.delete_old(folder, step, keep=limit, spare=self.state.best_model_checkpoint)
 
@@ -133,8 +151,7 @@ class ResumableTrainer(SeamedGRPOTrainer):
             return super().push_to_hub(*args, **kwargs)
 
     def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
-        with withholding_prompts():
-            super()._push_from_checkpoint(checkpoint_folder)
+        """transformers calls it before our files are written, so `_save_checkpoint` pushes instead."""
 
     def _sealed_state(self) -> dict[str, Any]:
         return {
