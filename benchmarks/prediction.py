@@ -25,7 +25,7 @@ from rlvr_entropy.runs.logs import read_runs
 from rlvr_entropy.runs.scores import score
 from rlvr_entropy.simulate.study import Study
 from rlvr_entropy.training.job.recipe import Recipe
-from rlvr_entropy.training.plan import plan_control
+from rlvr_entropy.training.plan import plan_loop
 
 MINIATURE = {"dataset_name": "small_sums", "learning_rate": 1e-4, "save_strategy": "no"}
 # (law, target, gains, other fields). The miniature starts near 0.8 nats.
@@ -75,7 +75,7 @@ def calibrate(runs: list[Path], model: str, plant: Path) -> Path:
 def on_study(run: Path, start: float) -> tuple[str, float]:
     """The same law, gains, start and target on the study's plant, where the output is a change in nats."""
     args = Recipe.load("quickstart", overrides(run)).trainer_config()
-    controller, _ = plan_control(args, args.max_steps)
+    controller = plan_loop(args, args.max_steps).controller
     controller.update(start, reward=0)
     law, target = controller.law, controller.target
     paths = Study(controller.name, vars(law), steps=args.max_steps, seeds=200, target=target, start=start)
@@ -112,9 +112,10 @@ def pinned(fields: Fields, run: Path) -> Fields:
     """The fields with every default gain written out, so that a run is predicted as it was trained."""
     if not (run / "fields.json").exists():
         args = Recipe.load("quickstart", []).with_fields(**fields).trainer_config()
-        controller, actuator = plan_control(args, args.max_steps)
-        gains = {key: value for key, value in vars(controller.law).items() if not key.startswith("coef")}
-        fields |= {"entropy_controller_kwargs": gains, "entropy_actuator_kwargs": vars(actuator.constants)}
+        loop = plan_loop(args, args.max_steps)
+        constants = {key: value for key, value in vars(loop.actuator).items() if not key.startswith("_")}
+        gains = {key: value for key, value in vars(loop.controller.law).items() if not key.startswith("coef")}
+        fields |= {"entropy_controller_kwargs": gains, "entropy_actuator_kwargs": constants}
         run.mkdir(parents=True, exist_ok=True)
         (run / "fields.json").write_text(json.dumps(fields))
     return json.loads((run / "fields.json").read_text())

@@ -6,7 +6,6 @@ import math
 import shlex
 from dataclasses import asdict
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -19,11 +18,11 @@ from rlvr_entropy.simulate import closed_loop
 from rlvr_entropy.simulate.forecast import Forecast
 from rlvr_entropy.simulate.plant_file import SHIPPED
 from rlvr_entropy.training import preflight
-from rlvr_entropy.training.config import EntropyGRPOConfig
+from rlvr_entropy.training.config import planning_for
 from rlvr_entropy.training.job.prepare import Job
 from rlvr_entropy.training.job.recipe import Recipe
 from rlvr_entropy.training.job.run import check_folder_of
-from rlvr_entropy.training.plan import plan_control
+from rlvr_entropy.training.plan import plan_loop
 
 WOULD_FAIL = 1
 RUNS = 200
@@ -32,18 +31,18 @@ RUNS = 200
 def dry_run(options: argparse.Namespace) -> int:
     plant_name, processes = options.plant or SHIPPED, options.num_processes or 1
     plant_options.plant(plant_name, options.start_entropy)  # a bad file is reported before the data loads
-    # TRL sizes and checks its batches by the processes that are running, and here there is one.
-    with patch.object(EntropyGRPOConfig, "world_size", processes):
+    with planning_for(processes):
         job = Job.prepare(Recipe.load(options.recipe, options.fields))
     check_folder_of(job)
     args, steps = job.args, _steps(job)
     controlled = max(steps - getattr(args, "critic_warmup_steps", 0), 1)  # until then all stands still
-    controller, actuator = plan_control(args, controlled)
+    loop = plan_loop(args, controlled)
+    controller, actuator = loop.controller, loop.actuator_name
     model = preflight.model_config(job.recipe.model_config().model_name_or_path, args)
     plant = plant_options.plant(plant_name, options.start_entropy, model.get_text_config().vocab_size)
 
     notes, forecast, fails = [*job.notes], None, False
-    if why := closed_loop.obstacle(controller, actuator.name):
+    if why := closed_loop.obstacle(controller, actuator):
         notes.append(f"Not simulated: {why}.")
     else:
         simulated = min(controlled, closed_loop.MAX_STEPS)
@@ -51,10 +50,10 @@ def dry_run(options: argparse.Namespace) -> int:
         runs = closed_loop.simulate(
             plant,
             controller,
-            actuator.name,
+            actuator,
             simulated,
             RUNS,
-            loop=actuator.constants if isinstance(actuator.constants, MidRangingLoop) else None,
+            loop=loop.actuator if isinstance(loop.actuator, MidRangingLoop) else None,
             steps_per_rollout=max(args.steps_per_rollout, 1),
             speed=pace * _schedule(args, controlled, simulated),
         )
@@ -69,7 +68,7 @@ def dry_run(options: argparse.Namespace) -> int:
             notes.append(
                 "This setting is expected to fail. To search for gains that hold: "
                 f"`rlvr-entropy tune --plant {shlex.quote(plant_name)} --controller {controller.name} "
-                f"--actuator {actuator.name} --target {forecast.target:.3g} "
+                f"--actuator {actuator} --target {forecast.target:.3g} "
                 f"--start_entropy {forecast.start_entropy:.3g} --learning_rate {args.learning_rate:g}`."
             )
 
@@ -80,7 +79,7 @@ def dry_run(options: argparse.Namespace) -> int:
         "num_processes": processes,
         "completions_per_rollout": args.generation_batch_size,
         "controller": controller.name,
-        "actuator": actuator.name,
+        "actuator": actuator,
         "plant": plant_name,
     }
     _show(checked, forecast, notes, options.json)

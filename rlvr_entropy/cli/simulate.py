@@ -57,13 +57,20 @@ def _on_study(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
 
 
 def _on_fitted(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
-    from rlvr_entropy.simulate.closed_loop import as_in_training, simulate
+    from rlvr_entropy.control.plan import ControlSettings, plan_controller
+    from rlvr_entropy.simulate.closed_loop import simulate
     from rlvr_entropy.simulate.forecast import Forecast
     from rlvr_entropy.simulate.study import BAND
 
     plant, steps = options.plant(args.plant, args.start_entropy), args.steps or PLANT_STEPS
-    controller, actuator = as_in_training(
-        args.controller, args.actuator, args.target, steps, options.gains(args.gain)
+    controller, actuator = plan_controller(
+        ControlSettings(
+            law=args.controller,
+            gains=options.gains(args.gain),
+            actuator=args.actuator,
+            target=args.target,
+            total_steps=steps,
+        )
     )
     speed, assumptions = options.pace(plant, args.plant, args.learning_rate)
     runs = simulate(plant, controller, actuator, steps, args.seeds, seed=args.seed, speed=speed)

@@ -17,7 +17,7 @@ class Auto(Law):
     leak: Value = 0.05  # the sum forgets, so that a long first approach does not overshoot
     limit: Value = 2.0  # of the error, in targets: one derailed batch is not a trend
 
-    reads = ("entropy",)
+    rates = ("ki",)
     asks_for_change = True
 
     def initial_state(self) -> State:

@@ -51,6 +51,13 @@ class Controller:
         low, high = self.band
         return (low + high) / 2
 
+    def row(self) -> dict[str, Any]:
+        """What a history says of the latest update."""
+        row = {"controller": self.name, "entropy_target": self.target}
+        if self.goal.is_band:
+            row["entropy_target_low"], row["entropy_target_high"] = self.band
+        return row | {f"law/{key}": value for key, value in self.terms.items()}
+
     def update(self, entropy: Value = None, reward: Value = None, variance: Value = None) -> Value:
         """Take one step's readings and return the coefficient. A NaN reading changes nothing."""
         given = {"entropy": entropy, "reward": reward, "variance": variance}

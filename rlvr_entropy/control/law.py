@@ -52,7 +52,9 @@ class Law(Settings):
     coef_max: Value = 1.0
 
     # The fields of `Reading` that `step` cannot do without.
-    reads: ClassVar[tuple[str, ...]] = ()
+    reads: ClassVar[tuple[str, ...]] = ("entropy",)
+    # Gains that act once a step on a sum. Their defaults are divided by the updates in a rollout.
+    rates: ClassVar[tuple[str, ...]] = ()
     # Whether it is meant for `mid_ranging`, which takes the output as a change of entropy in nats.
     asks_for_change: ClassVar[bool] = False
 

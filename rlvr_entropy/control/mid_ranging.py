@@ -4,15 +4,18 @@ The law asks for a change of entropy. The logit scale delivers it at once, since
 −Var(log p). A slow bonus then moves that load into the weights, which brings the scale back to 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from rlvr_entropy.control.controller import Controller
 from rlvr_entropy.control.law import Settings, State, Value
 
 _SLOPE_RANGE = (0.5, 8.0)  # of Var(log p) / H; its estimate from sampled tokens has a heavy tail
 _START_STEPS = 5  # over which the starting model's parked share is averaged
-_MEANS = ("entropy", "logp_variance", "signal", "parked")
+# `signal` is the advantages' root mean square.
+READINGS = ("entropy", "logp_variance", "signal", "parked")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,7 @@ class MidRangingLoop(Settings):
     tail_ki: Value = 0.3
     tail_max: Value = 0.12  # a stronger penalty fights the bonus, and the scale then carries the entropy
     parked_allowed: Value = 0.05  # or the starting model's share, if that is more
+    _updates: float = 1.0  # in a rollout
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,28 +42,26 @@ class MidRangingLoop(Settings):
         self.require(self.min_scale <= 1, "min_scale must be at most 1")
         self.require((self.smoothing > 0) & (self.smoothing <= 1), "smoothing must be above 0 and at most 1")
 
+    def at_pace(self, updates_per_rollout: float) -> Self:
+        return replace(self, _updates=max(updates_per_rollout, 1))
+
     def initial_state(self) -> State:
-        memory = ("steps", *_MEANS, "start_entropy", "start_parked", "usual_load", "tail_integral")
+        memory = (
+            "steps",
+            *READINGS,
+            "start_entropy",
+            "start_parked",
+            "usual_load",
+            "tail_integral",
+            "target",
+        )
         outputs = ("log_scale", "bonus", "tail_penalty")
         return dict.fromkeys(memory + outputs, 0.0) | {"bonus_integral": self.bonus_start}
 
-    def step(
-        self,
-        state: State,
-        change: Value,
-        *,
-        entropy: Value,
-        logp_variance: Value,
-        signal: Value,
-        parked: Value,
-        steps_per_rollout: float = 1.0,
-    ) -> State:
-        """`change` is in nats, and `signal` is the advantages' root mean square in the last step.
-
-        The new state's `log_scale`, `bonus` and `tail_penalty` are what to apply next.
-        """
-        new = self._remember(state, dict(zip(_MEANS, (entropy, logp_variance, signal, parked), strict=True)))
-        new |= self._move_scale(new, change, steps_per_rollout)
+    def step(self, state: State, controller: Controller, readings: State) -> State:
+        """Take the law's new output, in nats. `log_scale`, `bonus` and `tail_penalty` are to apply next."""
+        new, signal = self._remember(state, readings) | {"target": controller.target}, readings["signal"]
+        new |= self._move_scale(new, controller.coef)
         # Both loss terms are sized by the reward's signal, which they are there to balance. With no signal
         # they vanish: Adam would otherwise turn any bonus, however small, into full-size steps.
         return new | self._bonus(new, active=signal > 0) | self._tail_penalty(new, active=signal > 0)
@@ -80,10 +82,10 @@ class MidRangingLoop(Settings):
             means[f"start_{key}"] = start + start_weight * (readings[key] - start)
         return state | means | {"steps": steps}
 
-    def _move_scale(self, state: State, change: Value, steps_per_rollout: float) -> State:
+    def _move_scale(self, state: State, change: Value) -> State:
         level = np.maximum(state["entropy"], 1e-6)
         slope = level * np.clip(state["logp_variance"] / level, *_SLOPE_RANGE)
-        move = np.clip(change / slope, -self.max_move, self.max_move) / steps_per_rollout
+        move = np.clip(change / slope, -self.max_move, self.max_move) / self._updates
         return {"log_scale": np.clip(state["log_scale"] - move, *self._log_scale_range())}
 
     def _bonus(self, state: State, active: Value) -> State:

@@ -14,6 +14,8 @@ class Constant(Law):
     coef_min: Value = -math.inf
     coef_max: Value = math.inf
 
+    reads = ()
+
     def step(self, state: State, reading: Reading) -> State:
         return state
 
@@ -60,6 +62,8 @@ class ExponentialSchedule(Law):
     coef_min: Value = 0.0
     rate: Value = 0.005
     compounding: bool = False
+
+    reads = ()
 
     def step(self, state: State, reading: Reading) -> State:
         # From the start, not from the last output, so that a run which is given a new rate joins its curve.

@@ -17,8 +17,6 @@ class SacTemperature(Law):
     coef_max: Value = 0.1
     rate: Value = 0.2
 
-    reads = ("entropy",)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive_floor(self)
@@ -33,8 +31,6 @@ class Skywork(Law):
 
     coef_min: Value = 0.0
     delta: Value = 0.005
-
-    reads = ("entropy",)
 
     def initial_state(self) -> State:
         return {"coef": 0.0, "level": self.bounded(self.coef)}

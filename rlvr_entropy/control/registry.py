@@ -1,5 +1,7 @@
 """Laws by name."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import fields
 from difflib import get_close_matches
 from numbers import Real
@@ -10,6 +12,7 @@ import numpy as np
 from rlvr_entropy.control import auto, open_loop, published, study, variance
 from rlvr_entropy.control.controller import Controller
 from rlvr_entropy.control.law import ControlError, Law
+from rlvr_entropy.control.plugins import is_plugin, load_plugin, name_of
 from rlvr_entropy.control.targets import parse_target
 
 LAWS: dict[str, type[Law]] = {
@@ -29,31 +32,21 @@ LAWS: dict[str, type[Law]] = {
     "sac_temperature": published.SacTemperature,
     "skywork": published.Skywork,
 }
-# For a law that was made for `mid_ranging` and is given a bonus. A plain bonus feeds itself, and a negative
-# one empties completions once the reward's signal is gone.
-_BONUS_BOUNDS = {
-    "bonus": {"coef_min": 0.0, "coef_max": 0.1},
-    "capped_bonus": {"coef_min": -0.1, "coef_max": 0.5},
-}
 
 
-def default_actuator(name: str) -> str:
-    return "mid_ranging" if lookup(LAWS, name, "law").asks_for_change else "bonus"
-
-
-def default_bounds(name: str, actuator: str) -> dict[str, Any]:
-    """Those that the law needs on this actuator, in place of its own."""
-    return dict(_BONUS_BOUNDS.get(actuator, {})) if lookup(LAWS, name, "law").asks_for_change else {}
+def find_law(name: str) -> type[Law]:
+    return load_plugin(name, Law) if is_plugin(name) else lookup(LAWS, name, "law")
 
 
 def make_controller(
-    name: str, target: Any = None, total_steps: int | None = None, **gains: Any
+    name: str | type[Law], target: Any = None, total_steps: int | None = None, **gains: Any
 ) -> Controller:
     """Build a controller. `gains` are the law's fields, `coef`, `coef_min` and `coef_max` among them.
 
     A gain of None keeps its default, and an array gives each run its own.
     """
-    law = configured(lookup(LAWS, name, "law"), name, gains)
+    label = name_of(name)
+    law = configured(find_law(label), label, gains)
     if gains.get("coef") is not None:
         law.require(
             law.bounded(law.coef) == law.coef,
@@ -65,12 +58,26 @@ def make_controller(
         raise ControlError(f"the entropy target must be above 0, not {target}")
     if total_steps is not None and total_steps < 1:
         raise ControlError(f"total_steps must be at least 1, not {total_steps}")
-    return Controller(name, law, goal, total_steps)
+    if is_plugin(label):
+        _rehearse(label, law)
+    return Controller(label, law, goal, total_steps)
 
 
-def configured(kind: type, name: str, settings: dict[str, Any]) -> Any:
+def _rehearse(name: str, law: Law) -> None:
+    """Two steps on made-up readings, so that a mistake in a user's law shows before any weights load."""
+    try:
+        controller = Controller(name, law, parse_target(1.0), total_steps=2)
+        for entropy in (0.5, 1.5):
+            law.require(np.isfinite(controller.update(entropy, 0.5, 0.2)), "its output is not finite")
+        law.require(law.initial_state().keys() == {"coef", *controller.terms}, "its state's keys changed")
+        json.dumps(controller.state_dict())
+    except Exception as error:  # the user's code can raise anything
+        raise ControlError(f"the law `{name}` failed a trial step: {error!r}") from error
+
+
+def configured(kind: type, name: str, settings: Mapping[str, Any]) -> Any:
     """An instance of the dataclass `kind`, or an error that names the setting at fault."""
-    defaults = {field.name: field.default for field in fields(kind)}
+    defaults = {field.name: field.default for field in fields(kind) if not field.name.startswith("_")}
     for key, value in settings.items():
         default = lookup(defaults, key, f"`{name}` setting")
         if isinstance(default, bool | str):
@@ -81,7 +88,7 @@ def configured(kind: type, name: str, settings: dict[str, Any]) -> Any:
             raise ControlError(f"`{name}` needs a {expected} for {key}, not {value!r}")
     try:
         return kind(**{key: value for key, value in settings.items() if value is not None})
-    except ControlError as error:
+    except (ValueError, TypeError) as error:
         raise ControlError(f"`{name}`: {error}") from None
 
 

@@ -4,7 +4,6 @@ The default gains are for a language model under `mid_ranging`. The study's own 
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -17,7 +16,6 @@ class FixedGain(Law):
 
     gain: Value = 0.7
 
-    reads: ClassVar[tuple[str, ...]] = ("entropy",)
     asks_for_change = True
 
     def step(self, state: State, reading: Reading) -> State:
@@ -60,7 +58,6 @@ class PID(Law):
     ki: Value = 0.1
     kd: Value = 0.03
 
-    reads = ("entropy",)
     asks_for_change = True
 
     def initial_state(self) -> State:
@@ -83,7 +80,6 @@ class AugmentedLagrangian(Law):
     dual_weight: Value = 1.0
     penalty: Value = 0.6
 
-    reads = ("entropy",)
     asks_for_change = True
 
     def initial_state(self) -> State:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,16 @@ from rlvr_entropy.loop.tokens import Tokens
 from rlvr_entropy.runs.measures import PARKED_ABOVE
 
 QUANTILES = (50, 90, 99)
+REPORTED: tuple[str, ...] = (
+    "entropy",
+    "reward",
+    "parked",
+    "logp_variance",
+    "no_signal_share",
+    "signal",
+    "clip_fraction",
+)
+REPORTED += tuple(f"entropy_q{q}" for q in QUANTILES)
 # Quantiles come from a histogram, which adds up across ranks. Neighbouring edges differ by 2%.
 _EDGES = np.geomspace(1e-6, 16.0, 801)
 
@@ -33,20 +42,17 @@ class Meter:
         self._accumulate(name, torch.stack([mask.sum(), values.sum(), values.square().sum()]))
 
     @torch.no_grad()
-    def add_tokens(self, tokens: Tokens, batch: dict[str, Any]) -> None:
+    def add_tokens(self, tokens: Tokens, ratio_clip: tuple[float, float]) -> None:
         entropies, mask = tokens.entropies, tokens.mask
         self.add("entropy", entropies, mask)
         self.add("parked_entropy", entropies * (entropies > PARKED_ABOVE), mask)
         # Over sampled tokens, the mean of (log p + H)² estimates Var(log p) with no need of full logits.
         self.add("logp_spread", (tokens.logps + entropies).square(), mask)
-        self.add("advantage_square", tokens.advantages.square(), mask)
+        self.add("advantage_square", tokens.advantages.square().expand_as(mask), mask)
         self.add("loss", -tokens.advantages * tokens.ratios, mask)
-        self.add("reward", batch["rewards"], batch["rewards"].isfinite())
-        self.add("no_signal_share", batch["no_signal"])
-        self.add("length", batch["lengths"])
-        if "sampling_per_token_logps" in batch:
-            gap = (tokens.old_logps - batch["sampling_per_token_logps"]).abs()
-            self.add("sampler_gap", gap, mask & gap.isfinite())
+        self.add("reward", tokens.outcomes["rewards"], tokens.outcomes["rewards"].isfinite())
+        self.add("no_signal_share", tokens.outcomes["no_signal"])
+        self.add("clip_fraction", tokens.clipped(*ratio_clip), mask)
 
         position = (entropies.nan_to_num().clamp(min=_EDGES[0]) / _EDGES[0]).log() / math.log(
             _EDGES[1] / _EDGES[0]

@@ -1,36 +1,31 @@
 """One micro-batch's completion tokens, as the policy has just scored them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
 
-def loss_mask(batch: dict[str, Any]) -> Tensor:
-    """The policy's own tokens: no padding, no masked completion and no tool output."""
-    return (batch["completion_mask"] * batch.get("tool_mask", 1)).bool()
-
-
 @dataclass(frozen=True)
 class Tokens:
-    """Every tensor is (rows, positions). `logps` and `entropies` carry gradients."""
+    """Each tensor is (rows, positions), at the loop's scale. `logps` and `entropies` carry gradients."""
 
     logps: Tensor
     entropies: Tensor
-    old_logps: Tensor
-    advantages: Tensor
-    failure_weights: Tensor
     mask: Tensor  # bool: the tokens in the loss
+    advantages: Tensor  # (rows, 1) will do
+    outcomes: Mapping[str, Tensor]  # these rows of each tensor that `EntropyLoop.outcomes` returned
+    old_logps: Tensor | None = None  # before the first update on this rollout; unset: this is that update
 
-    @classmethod
-    def of(cls, batch: dict[str, Any], logps: Tensor, entropies: Tensor) -> "Tokens":
-        mask = loss_mask(batch)
-        advantages, weights = (
-            batch[key].view(len(mask), -1).expand_as(mask) for key in ("advantages", "failure_weights")
-        )
-        old_logps = batch.get("old_per_token_logps", logps.detach())
-        return cls(logps, entropies, old_logps, advantages, weights, mask)
+    @property
+    def log_ratios(self) -> Tensor:
+        return self.logps - (self.logps.detach() if self.old_logps is None else self.old_logps)
 
     @property
     def ratios(self) -> Tensor:
-        return (self.logps - self.old_logps).exp()
+        return self.log_ratios.exp()
+
+    def clipped(self, low: float, high: float) -> Tensor:
+        """Where PPO's clip takes the gradient away."""
+        ratios = self.ratios
+        return ((self.advantages > 0) & (ratios > high)) | ((self.advantages < 0) & (ratios < low))

@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from rlvr_entropy.control import Controller, make_controller
+from rlvr_entropy.control import Controller
 from rlvr_entropy.control.law import Value
 from rlvr_entropy.control.mid_ranging import MidRangingLoop
-from rlvr_entropy.control.registry import default_actuator, default_bounds
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs import measures
 from rlvr_entropy.simulate.plant import ACTUATORS, DRIFT_KEPT, Plant, bounded
@@ -58,16 +56,6 @@ def obstacle(controller: Controller, actuator: str) -> str | None:
     return None
 
 
-def as_in_training(
-    name: str, actuator: str | None, target: Any, steps: int, gains: dict[str, Any]
-) -> tuple[Controller, str]:
-    """The controller and actuator that a recipe with these fields would get."""
-    if actuator is None or name == "none":
-        actuator = default_actuator(name)
-    bounds = default_bounds(name, actuator)
-    return make_controller(name, target, steps, **(bounds | gains)), actuator
-
-
 def simulate(
     plant: Plant,
     controller: Controller,
@@ -85,7 +73,10 @@ def simulate(
     `speed` is the learning rate as a multiple of the plant's: a number, or one for each step.
     """
     _check(plant, controller, actuator, steps, runs)
-    plant, loop = plant.take(np.arange(runs)).under(actuator), loop or MidRangingLoop()
+    plant, loop = (
+        plant.take(np.arange(runs)).under(actuator),
+        (loop or MidRangingLoop()).at_pace(steps_per_rollout),
+    )
     rng, speeds = np.random.default_rng(seed), np.broadcast_to(speed, steps)
     shape = np.broadcast_shapes((runs,), *(np.shape(gain) for gain in vars(controller.law).values()))
     history = np.empty((8, steps, *shape), np.float32)
@@ -111,18 +102,22 @@ def simulate(
         level = bounded(level + speeds[step] * (velocity + plant.shake * unrest * shake))
         drift = DRIFT_KEPT * drift + plant.drift * math.sqrt(1 - DRIFT_KEPT**2) * wander
 
-        coef = controller.update(reading, reward)
+        try:
+            controller.update(reading, reward)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"`{controller.name}` must work on arrays of runs here, so use np.where for `if`: {error}"
+            ) from error
         if ranging:
             spread = plant.variance_noise
-            state = loop.step(
-                state,
-                coef,
-                entropy=reading,
-                logp_variance=plant.logp_variance(entropy) * np.exp(spread * (misread_variance - spread / 2)),
-                signal=plant.signal(step) * grip,
-                parked=plant.parked(reading),
-                steps_per_rollout=steps_per_rollout,
-            )
+            readings = {
+                "entropy": reading,
+                "logp_variance": plant.logp_variance(entropy)
+                * np.exp(spread * (misread_variance - spread / 2)),
+                "signal": plant.signal(step) * grip,
+                "parked": plant.parked(reading),
+            }
+            state = loop.step(state, controller, readings)
         row = reading, *controller.band, on_bound, bonus, tail, np.exp(log_scale), reward
         for series, value in zip(history, row, strict=True):
             series[step] = value

@@ -1,16 +1,16 @@
 """Search a law's gains for the best worst case over a plant's uncertainty."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 from scipy.optimize import differential_evolution
 
 from rlvr_entropy.control import ControlError, Law
-from rlvr_entropy.control.law import Value
+from rlvr_entropy.control.plan import ControlSettings, plan_controller
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs.measures import SETTLING_STEPS
-from rlvr_entropy.simulate.closed_loop import Runs, as_in_training, simulate
+from rlvr_entropy.simulate.closed_loop import Runs, simulate
 from rlvr_entropy.simulate.forecast import Forecast
 from rlvr_entropy.simulate.plant import Plant
 
@@ -61,10 +61,11 @@ def tune(
     if not SETTLING_STEPS < steps <= MAX_STEPS:
         raise InputError(f"tuning needs more than {SETTLING_STEPS} steps, and takes at most {MAX_STEPS:,}")
     given = fixed or {}
-    controller, acting = as_in_training(name, actuator, target, steps, given)
+    settings = ControlSettings(law=name, gains=given, actuator=actuator, target=target, total_steps=steps)
+    controller, acting = plan_controller(settings)
 
     def run(gains: dict[str, Any], runs: int, seed: int) -> Runs:
-        control = as_in_training(name, acting, target, steps, given | gains)
+        control = plan_controller(replace(settings, gains=given | gains))
         return simulate(plant, *control, steps, runs, seed=seed, speed=speed)
 
     def trial(gains: dict[str, Any]) -> Trial:
@@ -115,7 +116,7 @@ def _worst(values: np.ndarray) -> np.ndarray:
 
 def _searchable(law: Law) -> dict[str, float]:
     """A feedback law's gains; for an open-loop law its coefficient too."""
-    names = [f.name for f in fields(law) if f.type is Value and not f.name.startswith("coef")]
+    names = [f.name for f in fields(law) if isinstance(f.default, float) and not f.name.startswith("coef")]
     names += [] if "entropy" in law.reads else ["coef"]
     return {name: value for name in names if (value := getattr(law, name)) > 0}
 

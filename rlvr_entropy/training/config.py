@@ -1,13 +1,17 @@
 """TRL's GRPO arguments, plus those of entropy control."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import torch
 from trl import GRPOConfig
 
+from rlvr_entropy.control.plugins import name_of
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.training.plan import plan_control
+from rlvr_entropy.training.plan import plan_loop
 
 _COUNTS = (
     "per_device_train_batch_size",
@@ -24,6 +28,7 @@ _CHOICES = {
     "importance_sampling_level": ("token", "sequence"),
     "multi_objective_aggregation": ("sum_then_normalize", "normalize_then_sum"),
 }
+_PLANNED_PROCESSES: ContextVar[int | None] = ContextVar("planned_processes", default=None)
 
 
 def option(text: str, default: Any = None) -> Any:
@@ -41,7 +46,7 @@ class EntropyGRPOConfig(GRPOConfig):
     ]
     VARIANCE_SOURCES: ClassVar[tuple[str, ...]] = ("reward", "loss")
 
-    entropy_controller: str | None = option("The law's name. Unset: `auto`.")
+    entropy_controller: str | None = option("The law: a name, a class or `module:Class`. Unset: `auto`.")
     entropy_controller_kwargs: dict | str | None = option("The law's gains.")  # noqa: RUF009
     entropy_actuator: str | None = option("How the law's output reaches the model. Unset: the law chooses.")
     entropy_actuator_kwargs: dict | str | None = option("The actuator's constants.")  # noqa: RUF009
@@ -69,7 +74,10 @@ class EntropyGRPOConfig(GRPOConfig):
                 "enable_jit_checkpoint lets each rank save alone, in the middle of a step. Remove it: "
                 "`rlvr-entropy train` saves on SIGTERM, and a script can call trainer.request_stop()."
             )
-        plan_control(self, total_steps=1)  # so that a mistake shows before any weights load
+        # A class would not survive the loggers' JSON.
+        self.entropy_controller = name_of(self.entropy_controller)
+        self.entropy_actuator = name_of(self.entropy_actuator)
+        plan_loop(self)  # so that a mistake shows before any weights load
 
     def _check_what_trl_finds_late(self) -> None:
         for name in _COUNTS:
@@ -87,10 +95,20 @@ class EntropyGRPOConfig(GRPOConfig):
         return self.steps_per_generation * self.num_iterations / self.gradient_accumulation_steps
 
     @property
-    def is_on_policy(self) -> bool:
-        return self.gradient_accumulation_steps % (self.steps_per_generation * self.num_iterations) == 0
-
-    @property
     def variance_reading(self) -> str:
         """The meter's name for the variance that the variance laws read."""
         return f"{self.entropy_variance_source}_variance"
+
+    @property
+    def world_size(self) -> int:
+        return _PLANNED_PROCESSES.get() or super().world_size
+
+
+@contextmanager
+def planning_for(processes: int) -> Iterator[None]:
+    """Have TRL size and check its batches for these processes, not for those that are running."""
+    token = _PLANNED_PROCESSES.set(processes)
+    try:
+        yield
+    finally:
+        _PLANNED_PROCESSES.reset(token)

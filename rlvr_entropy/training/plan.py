@@ -1,89 +1,69 @@
-"""From a config's fields to a controller and an actuator."""
+"""From a config's fields to the loop's settings."""
 
-import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rlvr_entropy.control import LAWS, Controller, make_controller
-from rlvr_entropy.control.registry import default_actuator, default_bounds, lookup
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.loop.actuators import ACTUATORS, Actuator
+from rlvr_entropy.loop import EntropyLoop, LoopSettings
+from rlvr_entropy.training.adapter.vllm_requests import MAX_TEMPERATURE, check_temperature
+
+if TYPE_CHECKING:
+    from rlvr_entropy.training.config import EntropyGRPOConfig
 
 _TRL_TARGET = 0.2
-# A reward of 0 or 1 has a variance of at most 0.25. This band is that of success rates from 0.13 to 0.28.
-_VARIANCE_BAND = {"low": 0.11, "high": 0.2}
 
 
-def plan_control(args: Any, total_steps: int) -> tuple[Controller, Actuator]:
-    name, actuator_name = _names(args)
-    lookup(LAWS, name, "entropy_controller")
-    if actuator_name is None or (name == "none" and ACTUATORS[actuator_name].takes_coef):
-        actuator_name = default_actuator(name)
-    actuator = ACTUATORS[actuator_name](actuator_name, args)
-    if name != "none":
-        _refuse_other_sampling(args)
-        if not actuator.takes_coef:
-            raise InputError(
-                f"`{actuator_name}` takes no coefficient, so the law `{name}` would do nothing. "
-                "Leave entropy_controller unset, or choose another entropy_actuator."
-            )
+def plan_loop(args: "EntropyGRPOConfig", total_steps: int = 1) -> EntropyLoop:
     if args.entropy_variance_source not in args.VARIANCE_SOURCES:
         raise InputError(
             f"entropy_variance_source is {args.entropy_variance_source!r}; "
             f"this trainer offers: {', '.join(args.VARIANCE_SOURCES)}"
         )
-
-    gains = {**_default_gains(name, actuator, args), **_given_gains(args)}
+    if args.use_vllm:
+        check_temperature(args.temperature)
+    law = _law(args)
     target = _TRL_TARGET if args.entropy_target is None and args.use_adaptive_entropy else args.entropy_target
-    controller = make_controller(name, target, total_steps, **gains)
-    if controller.goal.extremes[0] <= 0:
-        raise InputError(f"entropy_target must be above 0, not {target}")
-    return controller, actuator
-
-
-def check_target_is_reachable(controller: Controller, vocabulary: int) -> None:
-    if not controller.goal.relative and controller.goal.extremes[1] > math.log(vocabulary):
+    settings = LoopSettings(
+        law=law,
+        gains=({"delta": args.entropy_coef_delta} if law == "skywork" else {}) | _gains(args),
+        actuator=args.entropy_actuator,
+        constants=_mapping(args, "entropy_actuator_kwargs"),
+        target=target,
+        total_steps=total_steps,
+        updates_per_rollout=args.steps_per_rollout,
+        variance_reading=args.variance_reading,
+        min_scale=args.temperature / MAX_TEMPERATURE if args.use_vllm else 0.0,
+        ratio_clip=(1 - args.epsilon, 1 + (args.epsilon if args.epsilon_high is None else args.epsilon_high)),
+    )
+    loop = EntropyLoop(settings)
+    if loop.controller.name != "none":
+        _refuse_other_sampling(args)
+    if loop.actuator.scales_logits and args.use_transformers_continuous_batching:
         raise InputError(
-            f"entropy_target {controller.goal.extremes[1]:g} is above {math.log(vocabulary):.2f} nats, the "
-            f"entropy of a uniform choice among the model's {vocabulary:,} tokens. 0.1 to 1 is usual."
+            "use_transformers_continuous_batching samples outside the model's own forward pass, where "
+            "the logit scale may not reach. Use vLLM, or entropy_actuator: capped_bonus."
         )
+    return loop
 
 
-def _names(args: Any) -> tuple[str, str | None]:
-    name, actuator = args.entropy_controller, args.entropy_actuator
-    takes_coef = actuator is None or lookup(ACTUATORS, actuator, "entropy_actuator").takes_coef
+def _law(args: "EntropyGRPOConfig") -> str | None:
+    name = args.entropy_controller
     if args.use_adaptive_entropy and name not in (None, "skywork"):
         raise InputError(
             f"use_adaptive_entropy selects `skywork`, but entropy_controller is {name!r}: drop one"
         )
-    if name is not None:
-        return name, actuator
     # A TRL script keeps its meaning.
-    if args.use_adaptive_entropy:
-        return "skywork", actuator
-    if args.entropy_coef:
-        return "constant", actuator
-    return "auto" if takes_coef else "none", actuator
+    return name or ("skywork" if args.use_adaptive_entropy else "constant" if args.entropy_coef else None)
 
 
-def _default_gains(name: str, actuator: Actuator, args: Any) -> dict[str, Any]:
-    law = LAWS[name]
-    gains = default_bounds(name, actuator.name)
-    if name == "skywork":
-        gains["delta"] = args.entropy_coef_delta
-    if name.startswith("variance_"):
-        gains |= _VARIANCE_BAND
-    if name == "auto":
-        # The scale moves once a rollout, so the sum must not grow faster when a rollout lasts several steps.
-        gains["ki"] = law.ki / max(args.steps_per_rollout, 1)  # type: ignore[attr-defined]
-    return gains
+def _mapping(args: "EntropyGRPOConfig", field: str) -> dict[str, Any]:
+    given = getattr(args, field) or {}
+    if not isinstance(given, dict):
+        raise InputError(f"{field} must map names to values, as in {{name: 0.5}}, not {given!r}")
+    return given
 
 
-def _given_gains(args: Any) -> dict[str, Any]:
-    gains = args.entropy_controller_kwargs or {}
-    if not isinstance(gains, dict):
-        raise InputError(
-            f"entropy_controller_kwargs must map gains to values, such as {{kp: 0.5}}, not {gains!r}"
-        )
+def _gains(args: "EntropyGRPOConfig") -> dict[str, Any]:
+    gains = _mapping(args, "entropy_controller_kwargs")
     if {"target", "total_steps", "name"} & set(gains):
         raise InputError("entropy_controller_kwargs holds gains only; use entropy_target and max_steps")
     fields = {"coef": args.entropy_coef, "coef_min": args.entropy_coef_min, "coef_max": args.entropy_coef_max}
@@ -93,7 +73,7 @@ def _given_gains(args: Any) -> dict[str, Any]:
     return {**gains, **fields}
 
 
-def _refuse_other_sampling(args: Any) -> None:
+def _refuse_other_sampling(args: "EntropyGRPOConfig") -> None:
     overrides = args.generation_kwargs or {}
     if overrides.get("temperature", args.temperature) != args.temperature:
         raise InputError(

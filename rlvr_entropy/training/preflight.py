@@ -1,15 +1,16 @@
 """Checks that need the model's name or the data, made before any weights load."""
 
+import math
 from collections.abc import Sized
 from typing import Any
 
 from transformers import AutoConfig
 
-from rlvr_entropy.control import Controller
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.loop.actuators import Actuator
+from rlvr_entropy.loop import EntropyLoop
 from rlvr_entropy.training.adapter import vllm_requests
-from rlvr_entropy.training.plan import check_target_is_reachable
+from rlvr_entropy.training.config import EntropyGRPOConfig
+from rlvr_entropy.training.plan import plan_loop
 
 
 def config_for(model: Any, args: Any, config_type: type) -> Any:
@@ -21,9 +22,8 @@ def config_for(model: Any, args: Any, config_type: type) -> Any:
     return args
 
 
-def check(
-    model: Any, args: Any, problems: Any, controller: Controller, actuator: Actuator, rollout_func: Any = None
-) -> None:
+def check(model: Any, args: EntropyGRPOConfig, problems: Any, rollout_func: Any = None) -> EntropyLoop:
+    loop = plan_loop(args)
     needed = args.generation_batch_size // args.num_generations
     if isinstance(problems, Sized) and len(problems) < needed:
         raise InputError(
@@ -31,17 +31,23 @@ def check(
             f"({args.generation_batch_size} completions in groups of {args.num_generations}). "
             "Add problems, or lower per_device_train_batch_size or gradient_accumulation_steps."
         )
-    if rollout_func is not None and actuator.scales_logits:
+    if rollout_func is not None and loop.actuator.scales_logits:
         raise InputError(
             "a rollout_func samples by its own means, where the logit scale of `mid_ranging` may not reach. "
             "Set entropy_actuator to capped_bonus."
         )
     if args.use_vllm:
         vllm_requests.check_settings(args)
-    check_target_is_reachable(controller, model_config(model, args).get_text_config().vocab_size)
+    goal, vocabulary = loop.controller.goal, model_config(model, args).get_text_config().vocab_size
+    if not goal.relative and goal.extremes[1] > math.log(vocabulary):
+        raise InputError(
+            f"entropy_target {goal.extremes[1]:g} is above {math.log(vocabulary):.2f} nats, the "
+            f"entropy of a uniform choice among the model's {vocabulary:,} tokens. 0.1 to 1 is usual."
+        )
+    return loop
 
 
-def model_config(model: Any, args: Any) -> Any:
+def model_config(model: Any, args: EntropyGRPOConfig) -> Any:
     if not isinstance(model, str):
         return model.config
     options = args.model_init_kwargs or {}
@@ -57,7 +63,7 @@ def model_config(model: Any, args: Any) -> Any:
         raise InputError(f"cannot load the model {model!r}: {str(error).splitlines()[0]}") from error
 
 
-def check_sampler_can_follow_scale(model: Any, args: Any) -> None:
+def check_sampler_can_follow_scale(model: Any, args: EntropyGRPOConfig) -> None:
     """vLLM gets the scale as a temperature, which equals it only under a linear head with no bias."""
     capped = getattr(model.config.get_text_config(), "final_logit_softcapping", None)
     if args.use_vllm and (capped or model.get_output_embeddings().bias is not None):

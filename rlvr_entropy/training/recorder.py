@@ -1,6 +1,7 @@
 """What a run leaves behind as it goes: history, samples, metrics, warnings and the report."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -9,24 +10,16 @@ from typing import Any
 from rlvr_entropy.loop.tokens import Tokens
 from rlvr_entropy.runs.atomic import fsync
 from rlvr_entropy.runs.history import HISTORY_FILE, REPORT_FILE, SAMPLES_FILE, History, iter_history
+from rlvr_entropy.runs.outputs import check_replaceable
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.runs.watcher import Watcher
 from rlvr_entropy.training.checkpoint.store import all_checkpoints, archive
 
 Row = dict[str, Any]
 
-_READINGS = (
-    "reward",
-    "parked",
-    "entropy_q50",
-    "entropy_q90",
-    "entropy_q99",
-    "logp_variance",
-    "length",
-    "no_signal_share",
-    "signal",
-    "sampler_gap",
-)
+_READINGS = ("length", "truncated", "kl", "sampler_gap")
+_LOGGED_BY_TRL = ("learning_rate", "reward", "grad_norm", "kl")
+_REPORT_SIGNATURE = rb" rlvr-entropy</title>"
 _SAMPLES_A_STEP = 2
 
 
@@ -45,6 +38,7 @@ class Recorder:
         self._sampled_at = 0
 
     def begin(self, step: int) -> None:
+        self._step_began = time.perf_counter()
         if not self._writes:
             return
         if step == 0:
@@ -53,30 +47,39 @@ class Recorder:
         self._samples.trim(step)
         self._watcher = Watcher(iter_history(self._history.path))
 
-    def row(self, readings: dict[str, float], applied: Row) -> Row:
-        controller, args = self.trainer.controller, self.trainer.args
-        row: Row = {
-            "step": self.trainer.state.global_step + 1,
-            "entropy": readings["entropy"],
-            "entropy_target": controller.target,
-            **applied,
-            **{key: value for key, value in readings.items() if key in _READINGS},
-            "learning_rate": self.trainer.lr_scheduler.get_last_lr()[0],
-            "controller": controller.name,
-            "actuator": self.trainer.actuator.name,
-            **{f"law/{key}": value for key, value in controller.terms.items()},
+    def see(self, tokens: Tokens, batch: dict[str, Any]) -> None:
+        """Add to the step's readings what control has no use for."""
+        meter, logps = self.trainer.loop.meter, tokens.logps.detach()
+        meter.add("length", batch["lengths"])
+        if "truncated" in batch:  # a version 1 checkpoint's unused completions have neither
+            meter.add("truncated", batch["truncated"])
+            for name, rewards in zip(self.trainer.reward_func_names, batch["each_reward"].T, strict=True):
+                meter.add(f"reward/{name}", rewards, rewards.isfinite())
+        if "ref_per_token_logps" in batch:
+            gap = batch["ref_per_token_logps"] - logps
+            meter.add("kl", gap.exp() - gap - 1, tokens.mask)
+        if "sampling_per_token_logps" in batch:
+            gap = (batch.get("old_per_token_logps", logps) - batch["sampling_per_token_logps"]).abs()
+            meter.add("sampler_gap", gap, tokens.mask & gap.isfinite())
+        self._offer_sample(tokens, batch)
+
+    def row(self, control: Row) -> Row:
+        trainer, readings = self.trainer, self.trainer.loop.readings
+        own = (*_READINGS, *(f"reward/{name}" for name in trainer.reward_func_names))
+        return {
+            "step": trainer.state.global_step + 1,
+            **control,
+            **{key: readings[key] for key in own if key in readings},
+            "learning_rate": trainer.lr_scheduler.get_last_lr()[0],
+            "grad_norm": float(math.nan if trainer.grad_norm is None else trainer.grad_norm),
+            "seconds": time.perf_counter() - self._step_began,
         }
-        if controller.goal.is_band:
-            row["entropy_target_low"], row["entropy_target_high"] = controller.band
-        if "variance" in controller.law.reads:
-            row["law/variance"] = readings[args.variance_reading]
-        return row
 
     def record(self, row: Row) -> None:
         for extend in self.extenders:
             row |= extend(row)
         for key, value in row.items():
-            if isinstance(value, float | bool) and key not in ("learning_rate", "reward"):  # TRL logs those
+            if isinstance(value, float | bool) and key not in _LOGGED_BY_TRL:
                 self._unlogged[key].append(float(value))
         if self._writes:
             self._history.append(row)
@@ -84,8 +87,9 @@ class Recorder:
                 say(finding)
             for listen in self.listeners:
                 listen(row)
+        self._step_began = time.perf_counter()
 
-    def offer_sample(self, tokens: Tokens, batch: dict[str, Any]) -> None:
+    def _offer_sample(self, tokens: Tokens, batch: dict[str, Any]) -> None:
         """Keep a few completions with their tokens' entropies: often at first, then every 100 steps."""
         step = self.trainer.state.global_step + 1
         due = step == 1 or step % (10 if step <= 100 else 100) == 0
@@ -117,13 +121,18 @@ class Recorder:
         if self._writes and self._history.path.exists() and self._history.path.stat().st_size:
             from rlvr_entropy.report.page import write_report
 
-            write_report([self.folder], self.folder / REPORT_FILE)
+            try:
+                check_replaceable(self.folder / REPORT_FILE, "a page", _REPORT_SIGNATURE)
+                write_report([self.folder], self.folder / REPORT_FILE)
+            except Exception as error:  # whatever went wrong, the trained model must still be saved
+                say(f"No report was written: {error}")
 
     def _set_earlier_run_aside(self) -> None:
         """A script that trains afresh in a used folder must neither erase the last run nor mix with it."""
+        files = [self.folder / name for name in (HISTORY_FILE, SAMPLES_FILE, REPORT_FILE)]
         earlier = [*all_checkpoints(self.folder).values()]
-        if not earlier and not (self._history.path.exists() and self._history.path.stat().st_size):
+        earlier += [path for path in files if path.exists() and path.stat().st_size]
+        if earlier in ([], files[-1:]):  # a page alone is the user's own
             return
-        earlier += [self.folder / name for name in (HISTORY_FILE, SAMPLES_FILE, REPORT_FILE)]
-        moved_to = archive(self.folder, [path for path in earlier if path.exists()])
+        moved_to = archive(self.folder, earlier)
         say(f"Starting from step 0. The history and checkpoints of an earlier start are now in {moved_to}.")

@@ -6,13 +6,13 @@ import pytest
 
 from rlvr_entropy.cli import main
 from rlvr_entropy.control import LAWS
+from rlvr_entropy.control.plan import ControlSettings, plan_controller
 from rlvr_entropy.recipe.reading import read_fields, shipped_recipes
 from rlvr_entropy.runs.folder import claim_folder
-from rlvr_entropy.simulate.closed_loop import as_in_training
 from rlvr_entropy.simulate.plant import ACTUATORS, Plant
 from rlvr_entropy.simulate.plant_file import load_plant, save_plant
 from rlvr_entropy.training.config import EntropyGRPOConfig
-from rlvr_entropy.training.plan import plan_control
+from rlvr_entropy.training.plan import plan_loop
 
 WEAK = "--entropy_controller pid --entropy_actuator bonus --entropy_coef_max 0.001"
 
@@ -163,6 +163,6 @@ def test_a_dry_runs_options_never_start_training(capsys):
 @pytest.mark.parametrize("law", [name for name in LAWS if not name.startswith("variance")])
 def test_simulate_and_tune_take_the_trainers_defaults(law, actuator):
     args = EntropyGRPOConfig("unused", entropy_controller=law, entropy_actuator=actuator, bf16=False)
-    trained, acting = plan_control(args, 100)
-    simulated, name = as_in_training(law, actuator, None, 100, {})
-    assert (simulated.law, name) == (trained.law, acting.name)
+    trained = plan_loop(args)
+    simulated, name = plan_controller(ControlSettings(law=law, actuator=actuator))
+    assert (simulated.law, name) == (trained.controller.law, trained.actuator_name)

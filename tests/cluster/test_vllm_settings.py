@@ -14,7 +14,7 @@ from rlvr_entropy.cli import main
 from rlvr_entropy.training.adapter.vllm_requests import require_vllm
 from rlvr_entropy.training.job.prepare import Job
 from rlvr_entropy.training.job.recipe import Recipe
-from rlvr_entropy.training.plan import plan_control
+from rlvr_entropy.training.plan import plan_loop
 from rlvr_entropy.training.vllm_server import serve_options
 from tests.training.processes import train, write_recipe
 
@@ -58,10 +58,15 @@ def test_an_engine_that_filters_cannot_also_evaluate(miniature, tmp_path, no_wei
 
 
 def test_the_logit_scale_never_asks_for_a_temperature_that_vllm_refuses(installed):
-    _, actuator = plan_control(EntropyGRPOConfig("unused", use_vllm=True, temperature=0.9, bf16=False), 100)
+    loop = plan_loop(
+        EntropyGRPOConfig("unused", use_vllm=True, temperature=0.9, bf16=False, entropy_target=2.0)
+    )
+    actuator, readings = loop.actuator, {"entropy": 0.5, "logp_variance": 1.0, "signal": 1.0, "parked": 0.0}
+    state = actuator.initial_state()
     for _ in range(20):
-        actuator.update(1.0, {"entropy": 0.5, "logp_variance": 1.0, "signal": 1.0, "parked": 0.0}, 2.0)
-    assert 0.9 / actuator.logit_scale == pytest.approx(2) and actuator.on_bound
+        loop.controller.update(0.5)
+        state = actuator.update(state, loop.controller, readings)
+    assert 0.9 / actuator.logit_scale(state) == pytest.approx(2) and actuator.on_bound(state)
 
 
 def test_too_high_a_temperature_is_refused(miniature, tmp_path, no_weights, installed, capsys):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from rlvr_entropy.cli import main
+from rlvr_entropy.control.plan import ControlSettings, plan_controller
 from rlvr_entropy.runs.logs import RunLog
-from rlvr_entropy.simulate.closed_loop import as_in_training, simulate
+from rlvr_entropy.simulate.closed_loop import simulate
 
 
 @pytest.fixture
@@ -34,7 +35,9 @@ def refusal(capsys):
 @pytest.fixture(scope="session")
 def run_on():
     def run(plant, law, actuator=None, *, target=0.5, steps=150, runs=50, options=None, **gains):
-        control = as_in_training(law, actuator, target, steps, gains)
+        control = plan_controller(
+            ControlSettings(law=law, actuator=actuator, target=target, total_steps=steps, gains=gains)
+        )
         return simulate(plant, *control, steps, runs, **(options or {}))
 
     return run

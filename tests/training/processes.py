@@ -88,7 +88,7 @@ def train(recipe, folder, *words):
 
 
 def rows(folder):
-    return read_history(folder / "history.jsonl")
+    return [row | {"seconds": None} for row in read_history(folder / "history.jsonl")]
 
 
 def assert_same_run(folder, whole):

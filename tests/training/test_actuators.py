@@ -5,27 +5,26 @@ import math
 import pytest
 import torch
 
-from rlvr_entropy import EntropyGRPOConfig
-from rlvr_entropy.loop.tokens import Tokens
-from rlvr_entropy.training.failures import failure_weights
-from rlvr_entropy.training.plan import plan_control
+from rlvr_entropy.loop import EntropyLoop, LoopSettings, Tokens
 from tests.training.helpers import history, late_entropy, relative_gap, step_gradients
 
 
 @pytest.fixture
-def actuator(tmp_path):
-    def build(name, **constants):
-        fields = {"entropy_actuator": name, "entropy_actuator_kwargs": constants, "num_iterations": 2}
-        return plan_control(EntropyGRPOConfig(str(tmp_path), **fields), total_steps=10)[1]
+def actuator():
+    return lambda name, **constants: (
+        EntropyLoop(LoopSettings(actuator=name, constants=constants, updates_per_rollout=2)).actuator
+    )
 
-    return build
+
+def pushing(bonus, target, tail_penalty=0.0):
+    return {"bonus": bonus, "tail_penalty": tail_penalty, "target": target}
 
 
 def tokens(probabilities, advantages, entropies=(1, 1, 1, 1), drift=0.0, weight=1.0):
     logps = torch.tensor([probabilities]).log().requires_grad_()
     entropies = torch.tensor([entropies], dtype=torch.float32, requires_grad=True)
-    weights, mask = torch.full((1, 4), weight), torch.ones(1, 4).bool()
-    return Tokens(logps, entropies, logps.detach() - drift, torch.tensor([advantages]), weights, mask)
+    outcomes, mask = {"failure_weights": torch.tensor([weight])}, torch.ones(1, 4).bool()
+    return Tokens(logps, entropies, mask, torch.tensor([advantages]), outcomes, logps.detach() - drift)
 
 
 def gradient(loss, wrt):
@@ -43,7 +42,7 @@ def micro_batches(trainer):
 
 def test_the_capped_bonus_gives_no_credit_above_its_cap(actuator):
     batch = tokens([0.5] * 4, [1.0] * 4, entropies=[0.1, 1.4, 1.6, 8])
-    assert gradient(actuator("capped_bonus").loss(batch, 0.25), batch.entropies) == [-0.25, -0.25, 0, 0]
+    assert gradient(actuator("capped_bonus").loss(batch, {}, 0.25), batch.entropies) == [-0.25, -0.25, 0, 0]
 
 
 def test_the_tail_penalty_also_falls_on_the_tokens_that_led_there(actuator):
@@ -51,9 +50,9 @@ def test_the_tail_penalty_also_falls_on_the_tokens_that_led_there(actuator):
         actuator("mid_ranging", blame=2, derailed=3),
         tokens([0.5] * 4, [0.0] * 4, [0.1, 2, 5.5, 0.1]),
     )
-    mid_ranging.state |= {"bonus": 0.5, "tail_penalty": 0.25, "target": 0.75}
-    assert gradient(mid_ranging.loss(batch, 0), batch.entropies) == [-0.5, 0, 0.25, -0.5]
-    assert gradient(mid_ranging.loss(batch, 0), batch.logps) == [0.25 * 2 * 3, 0.25 * 2 * 3, 0, 0]
+    state = pushing(0.5, 0.75, tail_penalty=0.25)
+    assert gradient(mid_ranging.loss(batch, state, 0), batch.entropies) == [-0.5, 0, 0.25, -0.5]
+    assert gradient(mid_ranging.loss(batch, state, 0), batch.logps) == [0.25 * 2 * 3, 0.25 * 2 * 3, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -68,21 +67,24 @@ def test_the_tail_penalty_also_falls_on_the_tokens_that_led_there(actuator):
     ids=str,
 )
 def test_failure_weights_fall_on_completions_below_the_mean(rewards, expected):
-    assert failure_weights(torch.tensor(rewards).float()).tolist() == pytest.approx(expected, abs=1e-6)
+    outcomes = EntropyLoop().outcomes(
+        torch.tensor(rewards).float(), torch.ones(len(rewards), 1), group_size=1
+    )
+    assert outcomes["failure_weights"].tolist() == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("bonus, expected", [(0.5, -1.5), (-0.5, 0.5)])
 def test_failures_weigh_on_pushing_up_and_not_on_pushing_down(actuator, bonus, expected):
     mid_ranging, batch = actuator("mid_ranging"), tokens([0.5] * 4, [0.0] * 4, weight=3.0)
-    mid_ranging.state |= {"bonus": bonus, "target": 0.6}
-    assert gradient(mid_ranging.loss(batch, 0), batch.entropies) == [expected] * 4
+    state = pushing(bonus, 0.6)
+    assert gradient(mid_ranging.loss(batch, state, 0), batch.entropies) == [expected] * 4
 
 
 @pytest.mark.parametrize("target, expected", [(0.51, -0.5), (0.49, 0)])
 def test_a_completion_at_twice_the_target_earns_no_bonus(actuator, target, expected):
     mid_ranging, batch = actuator("mid_ranging"), tokens([0.5] * 4, [0.0] * 4, [0.6, 1.4, 0.6, 1.4])
-    mid_ranging.state |= {"bonus": 0.5, "target": target}
-    assert gradient(mid_ranging.loss(batch, 0), batch.entropies) == [expected] * 4
+    state = pushing(0.5, target)
+    assert gradient(mid_ranging.loss(batch, state, 0), batch.entropies) == [expected] * 4
 
 
 def test_masked_failures_do_not_take_the_bonus_from_the_rest(make_trainer):
@@ -111,8 +113,7 @@ def test_in_training_each_failure_weight_stays_with_its_completion(make_trainer)
 
 def test_entropic_reweights_confident_tokens_only(actuator):
     entropic, batch = actuator("entropic"), tokens([0.99, 0.99, 0.5, 0.5], [2.0, -2.0, 2.0, -2.0])
-    entropic.update(0.1, {"confident": 0.5}, target=0.5)
-    loss = -batch.advantages * batch.ratios + entropic.loss(batch, 0.1)
+    loss = -batch.advantages * batch.ratios + entropic.loss(batch, {"confident": 0.5}, 0.1)
     # −w·A with w = 1 ∓ c·coef on confident tokens, and c = 2 since half of the tokens are.
     assert gradient(loss, batch.logps) == pytest.approx([-0.8 * 2, 1.2 * 2, -2, 2])
 
@@ -121,26 +122,54 @@ def test_clip_cov_silences_a_token_whose_covariance_is_in_range(actuator):
     batch = tokens(
         [math.exp(x) for x in (-1, -1, -1, -5)], [0.5, 0.0, 0.5, -1.0]
     )  # covariances 0.5, 0, 0.5, 3
-    assert gradient(actuator("clip_cov").policy_logps(batch), batch.logps) == [1, 1, 1, 0]
+    assert gradient(actuator("clip_cov").policy_logps(batch, {}), batch.logps) == [1, 1, 1, 0]
 
 
 def test_kl_cov_penalises_the_token_of_highest_covariance(actuator):
     batch = tokens([math.exp(x) for x in (-1, -1, -1, -5)], [0.5, 0.0, 0.5, -1.0], drift=-0.3)
-    assert gradient(actuator("kl_cov", beta=2).loss(batch, 0), batch.logps) == [0, 0, 0, -2]
+    assert gradient(actuator("kl_cov", beta=2).loss(batch, {}, 0), batch.logps) == [0, 0, 0, -2]
 
 
-@pytest.mark.parametrize(
+EACH_ACTUATOR = pytest.mark.parametrize(
     "fields",
     [
-        {"entropy_actuator": "mid_ranging"},
+        {"entropy_actuator": "mid_ranging", "entropy_target": 0.4},
         {"entropy_actuator": "bonus", "entropy_target": 2.0},
-        {"entropy_actuator": "capped_bonus"},
-        {"entropy_actuator": "entropic", "entropy_actuator_kwargs": {"tau": 0.5}},
+        {"entropy_actuator": "capped_bonus", "entropy_target": 0.4},
+        {"entropy_actuator": "entropic", "entropy_target": 0.4, "entropy_actuator_kwargs": {"tau": 0.5}},
         {"entropy_actuator": "clip_cov", "entropy_actuator_kwargs": {"share": 0.1}},
         {"entropy_actuator": "kl_cov", "entropy_actuator_kwargs": {"share": 0.1}},
     ],
     ids=lambda fields: fields["entropy_actuator"],
 )
+
+
+@EACH_ACTUATOR
+def test_each_actuator_gives_the_same_update_with_fast_paths_on_and_off(make_trainer, fields):
+    # Two steps on one rollout, each of two micro-batches, which regrouping would fill differently.
+    shared = {
+        "num_iterations": 2,
+        "max_steps": 2,
+        "gradient_accumulation_steps": 2,
+        "optim": "sgd",
+        "learning_rate": 0.05,
+    }
+    gradients, completions = [], []
+    for fast in (False, True):
+        trainer = make_trainer(f"{fast}", fast_paths=fast, **shared, **fields)
+        generate = trainer._generate_single_turn
+
+        def same_completions(*args, generate=generate, **kwargs):
+            completions.append(generate(*args, **kwargs))
+            torch.manual_seed(0)
+            return completions[0]
+
+        trainer._generate_single_turn = same_completions
+        gradients.append(step_gradients(trainer)[1])
+    assert relative_gap(*gradients) < 1e-3
+
+
+@EACH_ACTUATOR
 def test_each_actuator_changes_the_gradient(make_trainer, fields):
     # Sixteen groups: of four, there may be none with tokens that the actuator would choose.
     shared = {"num_iterations": 2, "max_steps": 2, "max_grad_norm": 0, "per_device_train_batch_size": 64}

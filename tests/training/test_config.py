@@ -25,11 +25,14 @@ from rlvr_entropy.data.tasks import last_number_reward
 )
 def test_unset_fields_follow_from_the_rest(make_trainer, fields, law, actuator):
     trainer = make_trainer(**fields)
-    assert (trainer.controller.name, trainer.actuator.name) == (law, actuator)
+    assert (trainer.loop.controller.name, trainer.loop.actuator_name) == (law, actuator)
 
 
 def test_trls_rule_gets_trls_defaults(make_trainer, tmp_path):
-    controller, stock = make_trainer(use_adaptive_entropy=True).controller, GRPOConfig(tmp_path, use_cpu=True)
+    controller, stock = (
+        make_trainer(use_adaptive_entropy=True).loop.controller,
+        GRPOConfig(tmp_path, use_cpu=True),
+    )
     law = controller.law
     assert (controller.target, law.coef, law.coef_min, law.coef_max, law.delta) == (
         stock.entropy_target,

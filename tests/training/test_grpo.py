@@ -196,7 +196,7 @@ def test_a_reused_rollout_keeps_its_scale_and_updates_the_law_each_step(make_tra
     trainer.train()
     scales = [row["logit_scale"] for row in history(trainer)]
     assert scales == [1.0] * 3 + [scales[3]] * 3 and scales[3] > 1
-    assert trainer.controller.state_dict()["steps"] == 6
+    assert trainer.loop.controller.state_dict()["steps"] == 6
 
 
 def test_the_reference_policy_is_not_scaled_with_lora(make_trainer):
@@ -247,3 +247,58 @@ def test_an_answer_inside_a_thought_that_the_template_opened_earns_nothing(make_
     trainer.processing_class.chat_template += "{{ " + repr(opening) + " }}"
     trainer.train()
     assert history(trainer)[0]["reward"] == expected
+
+
+@pytest.mark.parametrize(
+    "thought, expected", [("so </think>", 1), ("perhaps ", 0)], ids=["closed", "cut off"]
+)
+def test_a_thought_that_trl_has_parsed_is_rewarded_as_under_trl(make_trainer, thought, expected):
+    for stock in (True, False):
+        trainer = make_trainer(
+            f"{stock}",
+            stock=stock,
+            reward=lambda completions, **more: math_reward(completions, **more | {"answer": ["7"] * 16}),
+            max_steps=1,
+            logging_steps=1,
+            **({} if stock else {"fast_paths": False}),
+        )
+        tokenizer = trainer.processing_class
+        tokenizer.chat_template += "{{ '<think>' }}"
+        tokenizer.response_template = {
+            "defaults": {"role": "assistant"},
+            "start_anchor": "<reply>",
+            "fields": {
+                "reasoning_content": {"open": "<think>", "close": "</think>", "content": "text"},
+                "content": {"close": "<end>", "content": "text"},
+            },
+        }
+        reply = torch.tensor([tokenizer.encode(thought + r"\boxed{7}<end>")] * 16)
+        trainer.model.generate = lambda input_ids, reply=reply, **_: torch.cat([input_ids, reply], dim=1)
+        trainer.train()
+        assert trainer.state.log_history[0]["reward"] == expected
+
+
+def test_the_history_agrees_with_trls_own_log(make_trainer):
+    fields = {"beta": 0.1, "num_iterations": 2, "learning_rate": 1e-3, "max_completion_length": 6}
+    trainer = make_trainer(logging_steps=1, **fields)
+    trainer.train()
+    rows, logs = history(trainer), trainer.state.log_history
+    names = {"kl": "kl", "grad_norm": "grad_norm", "clip_fraction": "clip_ratio/region_mean"}
+    for ours, theirs in names.items():
+        assert rows[1][ours] == pytest.approx(logs[1][theirs], rel=1e-3) and rows[1][ours] > 0
+    assert rows[0]["truncated"] == pytest.approx(logs[0]["completions/clipped_ratio"])
+    assert rows[0]["reward/last_number_reward"] == rows[0]["reward"]
+    assert all(row["seconds"] > 0 for row in rows)
+
+
+def test_a_users_own_report_is_left_alone(make_trainer, monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr("rlvr_entropy.report.page.write_report", lambda _, path: path.write_text("ours"))
+    (tmp_path / "run").mkdir()
+    (page := tmp_path / "run" / "report.html").write_text("my notes")
+    make_trainer(max_steps=1).train()
+    assert page.read_text() == "my notes" and "No report was written" in capsys.readouterr().err
+
+
+def test_a_failing_report_does_not_end_the_script(make_trainer, monkeypatch):
+    monkeypatch.setattr("rlvr_entropy.report.page.write_report", lambda *_: 1 / 0)
+    assert make_trainer(max_steps=1).train().global_step == 1

@@ -181,4 +181,45 @@ def test_lora_leaves_the_base_weights_bit_identical(make_trainer):
     trainer = make_trainer(lora=True, **SAVING)
     frozen = {name: p.clone() for name, p in trainer.model.named_parameters() if not p.requires_grad}
     trainer.train(resume_from_checkpoint=True)
-    assert all(torch.equal(trainer.model.get_parameter(name), value) for name, value in frozen.items())
+    base = {name.replace(".original_module", ""): p for name, p in trainer.model.named_parameters()}
+    assert all(torch.equal(base[name], value) for name, value in frozen.items())
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_the_models_own_ways_of_saving_keep_the_scale(make_trainer, tmp_path, lora):
+    trainer = make_trainer(lora=lora, entropy_target=0.1)
+    loader = AutoPeftModelForCausalLM if lora else AutoModelForCausalLM
+
+    class Save(TrainerCallback):
+        def on_step_end(self, *_, model, **__):
+            self.logits = logits(model)
+            model.save_pretrained(tmp_path / "callback")
+
+    trainer.add_callback(policy := Save())
+    trainer.train()
+    assert history(trainer)[-1]["logit_scale"] > 1.05
+    trainer.model.save_pretrained(tmp_path / "after")
+    passed_on = make_trainer("next", model=trainer.model, entropy_controller="none", learning_rate=0.0)
+    passed_on.train()
+    passed_on.save_model(str(tmp_path / "passed_on"))
+    saved = [loader.from_pretrained(tmp_path / name) for name in ("callback", "after", "passed_on")]
+    if lora:
+        trainer.model.merge_and_unload().save_pretrained(tmp_path / "merged")
+        saved.append(AutoModelForCausalLM.from_pretrained(tmp_path / "merged"))
+    for model in saved:
+        torch.testing.assert_close(logits(model), policy.logits, atol=1e-3, rtol=1e-3)
+
+
+def test_a_lora_trainer_can_go_back_to_its_own_checkpoint(make_trainer):
+    trainer = make_trainer(lora=True, entropy_target=0.1, **SAVING)
+    trainer.train()
+    expected = logits(trainer.model)
+    trainer.train(f"{trainer.args.output_dir}/checkpoint-2")
+    torch.testing.assert_close(logits(trainer.model), expected)
+
+
+def test_the_configs_checkpoint_is_resumed(make_trainer, tmp_path):
+    make_trainer(max_steps=2, **SAVING).train()
+    trainer = make_trainer("later", resume_from_checkpoint=str(tmp_path / "run" / "checkpoint-2"))
+    trainer.train()
+    assert [row["step"] for row in history(trainer)] == [3, 4]

@@ -1,75 +1,64 @@
 """Clip-Cov and KL-Cov (arXiv 2505.22617). Both are open loop, and choose tokens within a micro-batch."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
-from rlvr_entropy.control.law import Settings, Value
-from rlvr_entropy.errors import InputError
+from rlvr_entropy.control.law import State, Value
 from rlvr_entropy.loop.actuators.base import Actuator
+from rlvr_entropy.loop.settings import LoopSettings
 from rlvr_entropy.loop.tokens import Tokens
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClipCovConstants(Settings):
+class ClipCov(Actuator):
+    """Takes the gradient from a few random tokens of high covariance."""
+
     share: Value = 0.0002
     low: Value = 1.0
     high: Value = 5.0
+    _ratio_clip: tuple[float, float] = LoopSettings.ratio_clip
+
+    takes_coef = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(self.low < self.high, "low must be below high, or no token would ever be chosen")
 
+    def fitted_to(self, settings: LoopSettings) -> Self:
+        return replace(self, _ratio_clip=settings.ratio_clip)
 
-class ClipCov(Actuator):
-    """Takes the gradient from a few random tokens of high covariance."""
-
-    constants_type = ClipCovConstants
-    takes_coef = False
-
-    def policy_logps(self, tokens: Tokens) -> Tensor:
-        covariance, ratios, advantages = _covariance(tokens), tokens.ratios, tokens.advantages
-        high = self.args.epsilon if self.args.epsilon_high is None else self.args.epsilon_high
-        clipped = ((advantages > 0) & (ratios > 1 + high)) | (
-            (advantages < 0) & (ratios < 1 - self.args.epsilon)
-        )
-        eligible = (
-            tokens.mask & ~clipped & (covariance > self.constants.low) & (covariance < self.constants.high)
-        )
-        chosen = _largest(torch.rand_like(covariance), eligible, tokens, self.constants.share)
+    def policy_logps(self, tokens: Tokens, state: State) -> Tensor:
+        covariance, unclipped = _covariance(tokens), tokens.mask & ~tokens.clipped(*self._ratio_clip)
+        eligible = unclipped & (covariance > self.low) & (covariance < self.high)
+        chosen = _largest(torch.rand_like(covariance), eligible, tokens, self.share)
         return torch.where(chosen, tokens.logps.detach(), tokens.logps)
 
 
 @dataclass(frozen=True, kw_only=True)
-class KLCovConstants(Settings):
-    share: Value = 0.002
-    beta: Value = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require(self.beta > 0, "with beta 0 there is no penalty")
-
-
 class KLCov(Actuator):
     """Holds the tokens of highest covariance near their sampling probability, in place of PPO's clip."""
 
-    constants_type = KLCovConstants
+    share: Value = 0.002
+    beta: Value = 1.0
+
     takes_coef = False
     clips_ratio = False
 
-    def __init__(self, name: str, args: Any) -> None:
-        super().__init__(name, args)
-        if args.is_on_policy:
-            raise InputError(
-                "`kl_cov` would do nothing: with one update per rollout the ratio is always 1, so its "
-                "penalty has no gradient. Raise num_iterations or steps_per_generation, or change actuator."
-            )
+    def fitted_to(self, settings: LoopSettings) -> Self:
+        self.require(self.beta > 0, "`kl_cov`: with beta 0 there is no penalty")
+        self.require(
+            not settings.is_on_policy,
+            "`kl_cov` would do nothing: with one update per rollout the ratio is always 1, so its "
+            "penalty has no gradient. Raise num_iterations or steps_per_generation, or change actuator.",
+        )
+        return self
 
-    def loss(self, tokens: Tokens, coef: float) -> Tensor:
-        chosen = _largest(_covariance(tokens), tokens.mask, tokens, self.constants.share)
-        return self.constants.beta * (tokens.logps - tokens.old_logps).abs() * chosen
+    def loss(self, tokens: Tokens, state: State, coef: float) -> Tensor:
+        chosen = _largest(_covariance(tokens), tokens.mask, tokens, self.share)
+        return self.beta * tokens.log_ratios.abs() * chosen
 
 
 def _covariance(tokens: Tokens) -> Tensor:

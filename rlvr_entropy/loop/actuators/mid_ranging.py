@@ -2,86 +2,61 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 from torch import Tensor
 from torch.nn.functional import pad
 
-from rlvr_entropy.control.law import Value
-from rlvr_entropy.control.mid_ranging import MidRangingLoop
-from rlvr_entropy.errors import InputError
+from rlvr_entropy.control import Controller
+from rlvr_entropy.control.law import State, Value
+from rlvr_entropy.control.mid_ranging import READINGS, MidRangingLoop
 from rlvr_entropy.loop.actuators.base import Actuator
+from rlvr_entropy.loop.settings import LoopSettings
 from rlvr_entropy.loop.tokens import Tokens
-from rlvr_entropy.training.adapter.vllm_requests import MAX_TEMPERATURE, check_temperature
 
 _BLAME_TOKENS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class MidRangingConstants(MidRangingLoop):
+class MidRanging(MidRangingLoop, Actuator):
     cap: Value = 1.5  # nats above which a token earns no bonus,
     cap_in_targets: Value = 2.0  # or this many times the target, if that is more
     derailed: Value = 2.0  # targets of mean entropy above which a whole completion earns none
     blame: Value = 2.0  # the weight of the tail on the tokens that led to it
     tail_gap: Value = 1.0  # nats above the cap at which the tail's penalty begins
 
-
-class MidRanging(Actuator):
-    constants_type = MidRangingConstants
     scales_logits = True
+    treats_rows_alone = True
 
-    def __init__(self, name: str, args: Any) -> None:
-        super().__init__(name, args)
-        if args.use_transformers_continuous_batching:
-            raise InputError(
-                "use_transformers_continuous_batching samples outside the model's own forward pass, where "
-                "`mid_ranging` cannot vouch for the logit scale. Use vLLM, or entropy_actuator: capped_bonus."
-            )
-        if args.use_vllm:  # the scale reaches it as a temperature
-            check_temperature(args.temperature)
-            floor = max(self.constants.min_scale, args.temperature / MAX_TEMPERATURE)
-            self.constants = replace(self.constants, min_scale=floor)
-        self.state = {**self.constants.initial_state(), "target": 0.0}
+    def fitted_to(self, settings: LoopSettings) -> Self:
+        min_scale = max(self.min_scale, settings.min_scale)
+        return replace(self.at_pace(settings.updates_per_rollout), min_scale=min_scale)
 
-    @property
-    def logit_scale(self) -> float:
-        return math.exp(self.state["log_scale"])
+    def logit_scale(self, state: State) -> float:
+        return math.exp(state["log_scale"])
 
-    @property
-    def on_bound(self) -> bool:
-        return bool(self.constants.on_bound(self.state))
+    def has_loss(self, state: State, coef: float) -> bool:
+        return bool(state["bonus"] or state["tail_penalty"])
 
-    def loss(self, tokens: Tokens, coef: float) -> Tensor | None:
-        bonus, tail_penalty = self.state["bonus"], self.state["tail_penalty"]
-        if not bonus and not tail_penalty:
-            return None
-        cap = max(self.constants.cap, self.constants.cap_in_targets * self.state["target"])
+    def loss(self, tokens: Tokens, state: State, coef: float) -> Tensor:
+        cap = max(self.cap, self.cap_in_targets * state["target"])
         # Limits keep a bonus from parking entropy. Pushing down needs none, and would lose its grip by them.
-        credit = self._credit(tokens, cap) if bonus > 0 else tokens.entropies
-        tail = (tokens.entropies - cap - self.constants.tail_gap).clamp(min=0) * tokens.mask
+        credit = self._credit(tokens, cap, state["target"]) if state["bonus"] > 0 else tokens.entropies
+        tail = (tokens.entropies - cap - self.tail_gap).clamp(min=0) * tokens.mask
         # One junk token derails the next few. Blaming it works far sooner than sharpening what follows.
         blame = _sum_of_next(tail.detach(), _BLAME_TOKENS) * tokens.logps
-        return tail_penalty * (tail + self.constants.blame * blame) - bonus * credit
+        return state["tail_penalty"] * (tail + self.blame * blame) - state["bonus"] * credit
 
-    def _credit(self, tokens: Tokens, cap: float) -> Tensor:
-        excess = tokens.entropies.detach() - self.constants.derailed * self.state["target"]
+    def _credit(self, tokens: Tokens, cap: float, target: float) -> Tensor:
+        excess = tokens.entropies.detach() - self.derailed * target
         on_track = excess.masked_fill(~tokens.mask, 0).sum(dim=1, keepdim=True) < 0
-        return on_track * tokens.failure_weights * tokens.entropies.clamp(max=cap)
+        return on_track * tokens.outcomes["failure_weights"][:, None] * tokens.entropies.clamp(max=cap)
 
-    def update(self, coef: float, readings: dict[str, float], target: float) -> None:
-        state = self.constants.step(
-            self.state,
-            coef,
-            entropy=readings["entropy"],
-            logp_variance=readings["logp_variance"],
-            signal=readings["signal"],
-            parked=readings["parked"],
-            steps_per_rollout=max(self.args.steps_per_rollout, 1),
-        )
-        self.state = {key: float(value) for key, value in state.items()} | {"target": float(target)}
+    def update(self, state: State, controller: Controller, readings: dict[str, float]) -> State:
+        return self.step(state, controller, {key: readings[key] for key in READINGS})
 
-    def applied(self, coef: float) -> dict[str, float]:
-        return {"bonus": self.state["bonus"], "tail_penalty": self.state["tail_penalty"]}
+    def applied(self, state: State, coef: float) -> dict[str, float]:
+        return {"bonus": state["bonus"], "tail_penalty": state["tail_penalty"]}
 
 
 def _sum_of_next(values: Tensor, count: int) -> Tensor:

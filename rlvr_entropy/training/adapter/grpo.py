@@ -9,13 +9,12 @@ import torch
 from peft import PeftModel
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
+from transformers.integrations import is_deepspeed_zero3_enabled
 from trl import GRPOTrainer
-from trl.trainer.utils import split_tensor_dict
+from trl.trainer.utils import maybe_gather_lm_head_ctx, split_tensor_dict
 
 from rlvr_entropy.loop.logit_scale import LogitScale
-from rlvr_entropy.loop.tokens import loss_mask
 from rlvr_entropy.training.adapter import vllm_requests
-from rlvr_entropy.training.failures import failure_weights
 from rlvr_entropy.training.fast import sharing
 from rlvr_entropy.training.ranks import from_main
 
@@ -24,6 +23,11 @@ Batch = dict[str, Any]
 # A rollout is regrouped once prompts are this share of its tokens. Below it, TRL's order by length wins.
 _PROMPT_SHARE_TO_REGROUP = 0.25
 _BANNED_LOGIT = -1e4
+
+
+def loss_mask(batch: Batch) -> Tensor:
+    """The policy's own tokens: no padding, no masked completion and no tool output."""
+    return (batch["completion_mask"] * batch.get("tool_mask", 1)).bool()
 
 
 class SeamedGRPOTrainer(GRPOTrainer):
@@ -38,6 +42,9 @@ class SeamedGRPOTrainer(GRPOTrainer):
         self._entropy_bonus_enabled = False
         self.use_adaptive_entropy = False
         self.logit_scale: LogitScale | None = None
+        self.may_regroup = True
+        self.grad_norm: Tensor | float = math.nan  # of the latest step, before clipping
+        self._scale_outside_vllm = 1.0
         self._policy = self.model
         # The fused head's entropy is NaN where a bias of −inf bans a token. This one bans it just as well.
         if (bias := getattr(self.model.get_output_embeddings(), "bias", None)) is not None:
@@ -57,7 +64,7 @@ class SeamedGRPOTrainer(GRPOTrainer):
         """Called before each batch of completions is sampled for training."""
 
     def after_rollout(self, rollout: Batch) -> Batch:
-        """TRL's batch for this rank, in group order, plus each row's reward and what follows from it."""
+        """TRL's batch for this rank, in group order, plus each row's rewards and length."""
         return rollout
 
     @contextmanager
@@ -72,9 +79,32 @@ class SeamedGRPOTrainer(GRPOTrainer):
     def lift_ratio_clip(self) -> None:
         self.epsilon_low = self.epsilon_high = math.inf
 
+    @contextmanager
+    def scaling_logits(self, wanted: bool, resuming: bool) -> Iterator[None]:
+        """The policy has a logit scale within the block, and then holds it in its own weights."""
+        # A sharded model cannot be saved or merged but through `save_pretrained`, which folds the scale.
+        whole = not self.is_fsdp_enabled and not is_deepspeed_zero3_enabled()
+        if resuming and self.logit_scale is not None:
+            self.logit_scale.take_norm_from_adapter()
+        if wanted and (whole or self.logit_scale is None):
+            self.logit_scale = LogitScale(self._policy, maybe_gather_lm_head_ctx)
+        self.set_logit_scale(1.0)
+        # A server that takes the adapter alone refuses the scaled norm, so it keeps the temperature.
+        adapter_only = self.use_vllm and self.vllm_generation.lora_sync
+        try:
+            yield
+            if adapter_only:
+                self._sync_vllm()
+        finally:
+            if wanted and whole and self.logit_scale is not None:
+                self.logit_scale.fold()
+                if not adapter_only:
+                    self.set_logit_scale(1.0)
+                    self._last_loaded_step = -1
+
     def set_logit_scale(self, value: float) -> None:
         if self.logit_scale is not None:
-            self.logit_scale.value = value
+            self.logit_scale.value = self._scale_outside_vllm = value
             if self.use_vllm:  # it has the weights alone, so the scale reaches it as a temperature
                 self.vllm_generation.temperature = self._vllm_temperature(self.temperature)
 
@@ -109,6 +139,10 @@ class SeamedGRPOTrainer(GRPOTrainer):
     def _send_telemetry(self) -> None:
         pass
 
+    def _get_grad_norm(self, *args: Any, **kwargs: Any) -> Any:
+        self.grad_norm = super()._get_grad_norm(*args, **kwargs)
+        return self.grad_norm
+
     def _prepare_inputs(self, generation_batch: Any) -> Batch:
         batch = super()._prepare_inputs(generation_batch)
         rollout, self._rollout = self._rollout, None
@@ -119,7 +153,7 @@ class SeamedGRPOTrainer(GRPOTrainer):
 
     def _should_regroup(self, rollout: Batch) -> bool:
         """TRL scatters a group over micro-batches. Undo that where the step's gradient stays the same."""
-        split_matters = self.loss_type == "bnpo" or self.top_entropy_quantile < 1
+        split_matters = self.loss_type == "bnpo" or self.top_entropy_quantile < 1 or not self.may_regroup
         in_one_step = self.args.gradient_accumulation_steps % self.args.steps_per_generation == 0
         if not self._can_share or split_matters or not in_one_step or self.args.steps_per_generation == 1:
             return False
@@ -153,8 +187,8 @@ class SeamedGRPOTrainer(GRPOTrainer):
             self._last_loaded_step = self.state.global_step
 
     def _vllm_temperature(self, temperature: float) -> float:
-        scale = self.logit_scale.value if self.logit_scale else 1.0
-        return min(temperature / scale, vllm_requests.MAX_TEMPERATURE)  # at its floor, the scale is rounded
+        # At its floor, the scale is rounded.
+        return min(temperature / self._scale_outside_vllm, vllm_requests.MAX_TEMPERATURE)
 
     def _seed_requests(self, step: int, training: bool) -> None:
         # Ranks that share one engine must send it the same requests.
@@ -166,18 +200,24 @@ class SeamedGRPOTrainer(GRPOTrainer):
     ) -> Tensor:
         endings, self._prompt_endings = self._prompt_endings, []
         if any(ending.rstrip().endswith("<think>") for ending in endings):
-            inputs = [row | {"prompt_ending": ending} for row, ending in zip(inputs, endings, strict=True)]
+            # TRL may have parsed a finished thought out of the message, with the mark that closed it.
+            texts = self._tokenizer.batch_decode(completion_ids_list)
+            inputs = [
+                row | {"prompt_ending": "" if "</think>" in text else ending}
+                for row, ending, text in zip(inputs, endings, texts, strict=True)
+            ]
         per_function = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)
         rewards = (per_function * self.reward_weights.to(per_function.device)).nansum(dim=1)
         rewards = rewards.masked_fill(per_function.isnan().all(dim=1), torch.nan)
-        groups = rewards.view(-1, self.num_generations if self.model.training else self.num_generations_eval)
-        flat = groups.nan_to_num(-math.inf).amax(dim=1) <= groups.nan_to_num(math.inf).amin(dim=1)
         first = self.accelerator.process_index * len(prompts)
-        own = slice(first, first + len(prompts))
+        own, ends = slice(first, first + len(prompts)), (*self.eos_token_ids, self._tokenizer.pad_token_id)
         self._outcomes = {
             "rewards": rewards[own],
-            "no_signal": flat.repeat_interleave(groups.size(1))[own],
+            "each_reward": per_function[own],
             "lengths": torch.tensor([len(ids) for ids in completion_ids_list], device=rewards.device),
+            "truncated": torch.tensor(
+                [ids[-1] not in ends for ids in completion_ids_list], device=rewards.device
+            ),
         }
         return per_function
 
@@ -187,10 +227,7 @@ class SeamedGRPOTrainer(GRPOTrainer):
             self.before_rollout()
         if self.use_vllm:
             self._seed_requests(self._step, training)
-        rollout = super()._generate_and_score_completions(inputs) | self._outcomes
-        in_loss = rollout["rewards"].masked_fill(~loss_mask(rollout).any(dim=1), torch.nan)
-        weights = failure_weights(self.accelerator.gather(in_loss)).view(-1, len(in_loss))
-        rollout = self.after_rollout(rollout | {"failure_weights": weights[self.accelerator.process_index]})
+        rollout = self.after_rollout(super()._generate_and_score_completions(inputs) | self._outcomes)
         self._rollout = rollout if training else None
         return rollout
 

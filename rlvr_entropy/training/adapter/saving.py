@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from accelerate.utils import send_to_device
-from peft import PeftModel
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
@@ -102,16 +101,7 @@ class ResumableTrainer(SeamedGRPOTrainer):
         return found
 
     def _save(self, output_dir: str | None = None, state_dict: dict | None = None) -> None:
-        scale = self.logit_scale
-        if scale is None or scale.value == 1 or not self.args.should_save:
-            super()._save(output_dir, state_dict)
-        elif isinstance(self.accelerator.unwrap_model(self.model, keep_torch_compile=False), PeftModel):
-            super()._save(output_dir, state_dict)
-            scale.fold_into_adapter(Path(output_dir or self.args.output_dir))
-        else:
-            super()._save(
-                output_dir, scale.folded(self.model.state_dict() if state_dict is None else state_dict)
-            )
+        super()._save(output_dir, state_dict)
         for name, content in self._processor_files.items() if self.args.should_save else ():
             Path(output_dir or self.args.output_dir, name).write_bytes(content)
 
@@ -160,7 +150,6 @@ class ResumableTrainer(SeamedGRPOTrainer):
             "origin": self.args.resume_from_checkpoint and str(self.args.resume_from_checkpoint),
             "learning_rate": self.args.learning_rate,
             "weights_only": self.args.save_only_model,
-            "logit_scale": self.logit_scale.value if self.logit_scale else 1.0,
             **self.saved_state(),
         }
 

@@ -16,7 +16,6 @@ from rlvr_entropy.training.adapter import vllm_requests
 from rlvr_entropy.training.evaluation.periodic import PeriodicEvaluation
 from rlvr_entropy.training.job.recipe import Recipe
 from rlvr_entropy.training.job.rewards import reward_function
-from rlvr_entropy.training.plan import plan_control
 from rlvr_entropy.training.ppo.preflight import check_critic
 
 _EVAL_KEYS = {"name", "split", "config", "columns", "limit"}
@@ -62,7 +61,7 @@ class Job:
                 f"there are {len(args.reward_weights)} reward_weights for {len(rewards)} rewards"
             )
         model = recipe.model_config().model_name_or_path
-        preflight.check(model, args, problems, *plan_control(args, total_steps=1))
+        preflight.check(model, args, problems)
         if run.algorithm == "ppo":
             check_critic(model, args, problems, processor=None)
         if run.eval_sets and args.use_vllm:

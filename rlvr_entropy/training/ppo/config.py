@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.training.config import EntropyGRPOConfig, option
@@ -11,6 +13,7 @@ from rlvr_entropy.training.config import EntropyGRPOConfig, option
 _SHARES = ("gamma", "gae_lambda", "gae_lambda_min", "critic_lambda")
 _POSITIVE = ("gae_lambda_alpha", "critic_head_learning_rate", "critic_learning_rate", "critic_lora_r")
 _NOT_NEGATIVE = ("critic_warmup_steps", "critic_backbone_weight")
+_BATCH_SIZES = ("num_generations", "per_device_train_batch_size", "generation_batch_size")
 _FOR_A_MODEL = ("critic_model_name_or_path", "critic_learning_rate", "critic_lora_r")
 
 
@@ -50,10 +53,22 @@ class EntropyPPOConfig(EntropyGRPOConfig):
         self._check_hardware()
         if self.entropy_variance_source is None:
             self.entropy_variance_source = "critic" if self.critic_distributional else "reward"
-        group, self.num_generations = self.num_generations, _AnyGroupSize(self.num_generations)
-        super().__post_init__()
-        self.num_generations = group
+        with self._groups_of_one_allowed():
+            super().__post_init__()
         self._check_objective()
+
+    @contextmanager
+    def _groups_of_one_allowed(self) -> Iterator[None]:
+        """TRL refuses groups of one. Its other checks and sums come out the same for two copies of all."""
+        if self.num_generations > 1:
+            yield
+            return
+        own = self.__dict__
+        eval_size = own["num_generations_eval"]
+        own |= {name: own[name] and 2 * own[name] for name in _BATCH_SIZES}
+        own["num_generations_eval"] = eval_size or 1
+        yield
+        own |= {name: own[name] // 2 for name in _BATCH_SIZES} | {"num_generations_eval": eval_size}
 
     @property
     def variance_reading(self) -> str:
@@ -126,13 +141,6 @@ class EntropyPPOConfig(EntropyGRPOConfig):
                 "a rollout needs at least 2 completions, or its rewards could never differ. "
                 "Raise per_device_train_batch_size or gradient_accumulation_steps."
             )
-
-
-class _AnyGroupSize(int):
-    """Passes TRL's check for at least 2 completions a prompt, and leaves its other checks in force."""
-
-    def __lt__(self, other: Any) -> bool:
-        return False
 
 
 def _launched_with(plugin: str) -> bool:

@@ -11,10 +11,9 @@ from torch.optim.lr_scheduler import LambdaLR
 from transformers import TrainerCallback
 
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.loop.tokens import loss_mask
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.training import preflight
-from rlvr_entropy.training.adapter.grpo import Batch
+from rlvr_entropy.training.adapter.grpo import Batch, loss_mask
 from rlvr_entropy.training.adapter.hidden_states import StateReadingTrainer
 from rlvr_entropy.training.ppo.advantages import gae, length_adaptive_lambda, standardised, td_errors
 from rlvr_entropy.training.ppo.config import EntropyPPOConfig
@@ -47,7 +46,7 @@ class EntropyPPOTrainer(StateReadingTrainer):
         self,
         model: Any,
         reward_funcs: Any = None,
-        args: Any = None,
+        args: EntropyPPOConfig | None = None,
         train_dataset: Any = None,
         eval_dataset: Any = None,
         processing_class: Any = None,
@@ -94,6 +93,7 @@ class EntropyPPOTrainer(StateReadingTrainer):
         return {key: value for key, value in found.items() if value is not None}
 
     def after_rollout(self, rollout: Batch) -> Batch:
+        rollout = super().after_rollout(rollout)
         args, rewards, predicted = self.args, rollout["rewards"], self.critic_estimates(rollout)
         # A completion that no reward function could score teaches neither the policy nor the critic.
         mask = loss_mask(rollout) & rewards.isfinite()[:, None]
@@ -158,25 +158,21 @@ class EntropyPPOTrainer(StateReadingTrainer):
         """A backward pass of the critic's own, so that no wrapper or loss scale of the policy's applies."""
         mask, returns = batch["critic_mask"], batch["returns"]
         losses = value_loss(self.critic.head(states, batch.get("confidence")), returns)
-        self.token_mean(losses, mask, batch).backward()
+        (losses.masked_fill(~mask, 0).sum() / self.step_tokens(batch)).backward()
 
-        self.meter.add("value_loss", losses, mask)
+        self.loop.meter.add("value_loss", losses, mask)
         # The rest is from the time of the rollout, before the critic had trained on these completions.
-        self.meter.add("return", returns, mask)
-        self.meter.add("value", batch["values"], mask)
-        self.meter.add("value_error", returns - batch["values"], mask)
-        self.meter.add("td_error", batch["td_errors"], mask)
+        self.loop.meter.add("return", returns, mask)
+        self.loop.meter.add("value", batch["values"], mask)
+        self.loop.meter.add("value_error", returns - batch["values"], mask)
+        self.loop.meter.add("td_error", batch["td_errors"], mask)
         if "variances" in batch:
-            self.meter.add("predicted_variance", batch["variances"], mask)
+            self.loop.meter.add("predicted_variance", batch["variances"], mask)
 
-    def finish_step(self) -> dict[str, Any]:
-        self.meter.add("critic_grad_norm", self.critic.step()[None])
-        return super().finish_step() | self._critic_row
-
-    def steer(self, readings: dict[str, float]) -> None:
-        self._critic_row = {"critic/warmup": self.warming_up, **_critic_figures(readings)}
-        if not self.warming_up:
-            super().steer(readings)
+    def finish_step(self, steer: bool = True) -> dict[str, Any]:
+        self.loop.meter.add("critic_grad_norm", self.critic.step()[None])
+        row = super().finish_step(steer and not self.warming_up)
+        return row | {"critic/warmup": self.warming_up, **_critic_figures(self.loop.readings)}
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         """The policy's learning rate starts its schedule when the policy starts to learn."""
@@ -242,6 +238,6 @@ class _Warmup(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         steps = state.max_steps - args.critic_warmup_steps
-        self.trainer.controller.total_steps = max(steps, 1)  # so that a law's schedule still reaches its end
+        self.trainer.loop.controller.total_steps = max(steps, 1)  # so that a schedule still reaches its end
         if steps < 1 and args.process_index == 0:
             say(f"All {state.max_steps} steps lie within critic_warmup_steps, so the policy will not change.")

@@ -1,0 +1,145 @@
+"""One step of entropy control: measure, decide, act.
+
+    scale = loop.start_rollout()                sample, and later score, from softmax(scale · logits / T)
+    outcomes = loop.outcomes(rewards, mask, group_size)
+    loss = policy_loss + loop.loss(Tokens(...))     for each micro-batch
+    row = loop.finish_step()                    after each optimizer step
+
+The default actuator adds this term, as a mean over the step's tokens t:
+
+    −bonus · w · min(H_t, cap)  +  tail_penalty · (tail_t + 2 · log p_t · Σ of the next four tail, detached)
+
+H_t is the token's entropy and tail_t = max(H_t − cap − 1, 0). The weight w falls on completions with
+below-average reward, and is 0 for one that has derailed. A negative bonus acts on H_t itself.
+`control/mid_ranging.py` sets the scale, the bonus and the penalty from the law's output.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from rlvr_entropy.control import ControlError
+from rlvr_entropy.control.plan import plan_controller
+from rlvr_entropy.control.plugins import name_of
+from rlvr_entropy.loop.actuators import find_actuator, make_actuator
+from rlvr_entropy.loop.meter import REPORTED, Meter
+from rlvr_entropy.loop.outcomes import bonus_weights, has_equal_rewards
+from rlvr_entropy.loop.settings import LoopSettings
+from rlvr_entropy.loop.tokens import Tokens
+
+
+class EntropyLoop:
+    """All of control for a training loop. Under torch.distributed, every rank of `group` makes every call."""
+
+    def __init__(self, settings: LoopSettings | None = None, group: dist.ProcessGroup | None = None) -> None:
+        self.settings = settings = settings or LoopSettings()
+        self._group = group
+        chosen = name_of(settings.actuator)
+        if chosen is None or find_actuator(chosen).takes_coef:
+            self.controller, self.actuator_name = plan_controller(settings)
+        elif settings.law in (None, "none"):
+            self.controller, self.actuator_name = plan_controller(replace(settings, law="none"))[0], chosen
+        else:
+            raise ControlError(
+                f"`{chosen}` takes no coefficient, so the law `{name_of(settings.law)}` would do nothing. "
+                "Leave the law unset, or choose another actuator."
+            )
+        self.actuator = make_actuator(self.actuator_name, settings)
+        self.meter = Meter()  # a trainer may add readings of its own
+        self.readings: dict[str, float] = {}  # of the last finished step
+        self.scale = 1.0  # of the rollout in use
+        self._state = self.actuator.initial_state()
+
+    def start_rollout(self) -> float:
+        """The factor on the logits. It changes only here, so completions are scored as they were sampled."""
+        self.scale = self.actuator.logit_scale(self._state)
+        return self.scale
+
+    def outcomes(self, rewards: Tensor, mask: Tensor, group_size: int) -> dict[str, Tensor]:
+        """What the loss needs to know of each of this rank's completions: tensors of (rows,), for `Tokens`.
+
+        `rewards` is (rows,) and `mask` (rows, positions). A prompt's completions are neighbours, and its
+        group may go on at the next rank.
+        """
+        shares = [torch.stack([rewards, rewards.masked_fill(~mask.any(dim=1), torch.nan)]).cpu()]
+        rank = 0
+        if dist.is_initialized():
+            own, shares = shares[0], shares * dist.get_world_size(self._group)
+            dist.all_gather_object(shares, own, self._group)
+            rank = dist.get_rank(self._group)
+        everyones, in_loss = torch.cat(shares, dim=1)
+        found = {
+            "rewards": everyones,
+            "no_signal": has_equal_rewards(everyones.view(-1, group_size)),
+            "failure_weights": bonus_weights(in_loss),
+        }
+        sizes = [share.size(1) for share in shares]
+        return {key: values.split(sizes)[rank].to(rewards.device) for key, values in found.items()}
+
+    @property
+    def needs_every_gradient(self) -> bool:
+        """Whether this step's term can give a gradient to rows whose advantage is 0."""
+        return self.actuator.has_loss(self._state, self.controller.coef)
+
+    def policy_logps(self, tokens: Tokens) -> Tensor:
+        """The log-probabilities for the policy loss. Only an actuator that drops gradients changes them."""
+        return self.actuator.policy_logps(tokens, self._state)
+
+    def loss(self, tokens: Tokens, step_tokens: Tensor | float | None = None) -> Tensor:
+        """Measure a micro-batch, and return its part of the control term.
+
+        `step_tokens` counts the tokens of the optimizer step, as a mean over ranks. Unset: these are all.
+        """
+        self.meter.add_tokens(tokens, self.settings.ratio_clip)
+        for name, values in self.actuator.watched(tokens).items():
+            self.meter.add(name, values, tokens.mask)
+        if not self.needs_every_gradient:
+            return tokens.logps.new_zeros(())
+        terms = self.actuator.loss(tokens, self._state, self.controller.coef).masked_fill(~tokens.mask, 0)
+        return terms.sum() / (tokens.mask.sum().clamp(min=1) if step_tokens is None else step_tokens)
+
+    def finish_step(self, steer: bool = True) -> dict[str, Any]:
+        """Read the step over all ranks, decide the next, and return the history's row."""
+        controller, readings = self.controller, self.meter.read(self._sum_over_ranks)
+        self.readings, variance = readings, readings[self.settings.variance_reading]
+        applied = {
+            "entropy_coef": controller.coef,
+            "on_bound": bool(controller.on_bound or self.actuator.on_bound(self._state)),
+            **self.actuator.applied(self._state, controller.coef),
+            **({"logit_scale": self.scale} if self.actuator.scales_logits else {}),
+        }
+        # A step with no token in the loss has no reading. Taken for 0, it would push a runaway further.
+        if steer and math.isfinite(readings["entropy"]) and math.isfinite(readings["logp_variance"]):
+            controller.update(readings["entropy"], readings["reward"], variance)
+            state = self.actuator.update(self._state, controller, readings)
+            self._state = {key: float(value) for key, value in state.items()}
+        return {
+            **{key: readings[key] for key in REPORTED if key in readings},
+            **controller.row(),
+            **({"law/variance": variance} if "variance" in controller.law.reads else {}),
+            "actuator": self.actuator_name,
+            **applied,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """Plain JSON values, the same on all ranks. Take it between steps."""
+        return {
+            "controller": self.controller.state_dict(),
+            "actuator": {"name": self.actuator_name, "state": dict(self._state)},
+            "logit_scale": self.scale,
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.controller.load_state_dict(saved["controller"])
+        if (name := saved["actuator"]["name"]) != self.actuator_name:
+            raise ControlError(f"the saved state's actuator is `{name}`, not `{self.actuator_name}`")
+        self._state, self.scale = dict(saved["actuator"]["state"]), saved["logit_scale"]
+
+    def _sum_over_ranks(self, sums: Tensor) -> Tensor:
+        if dist.is_initialized():
+            dist.all_reduce(sums, group=self._group)
+        return sums
