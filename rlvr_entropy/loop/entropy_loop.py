@@ -53,10 +53,11 @@ class EntropyLoop:
         self.readings: dict[str, float] = {}  # of the last finished step
         self.scale = 1.0  # of the rollout in use
         self._state = self.actuator.initial_state()
+        self._updates = 0  # since the rollout in use was sampled
 
     def start_rollout(self) -> float:
         """The factor on the logits. It changes only here, so completions are scored as they were sampled."""
-        self.scale = self.actuator.logit_scale(self._state)
+        self.scale, self._updates = self.actuator.logit_scale(self._state), 0
         return self.scale
 
     def outcomes(self, rewards: Tensor, mask: Tensor, group_size: int) -> dict[str, Tensor]:
@@ -94,6 +95,8 @@ class EntropyLoop:
 
         `step_tokens` counts the tokens of the optimizer step, as a mean over ranks. Unset: these are all.
         """
+        if not self._updates:  # a ratio would be rounding alone, to which a penalty gives a full gradient
+            tokens = replace(tokens, old_logps=None)
         self.meter.add_tokens(tokens, self.settings.ratio_clip)
         for name, values in self.actuator.watched(tokens).items():
             self.meter.add(name, values, tokens.mask)
@@ -112,6 +115,7 @@ class EntropyLoop:
             **self.actuator.applied(self._state, controller.coef),
             **({"logit_scale": self.scale} if self.actuator.scales_logits else {}),
         }
+        self._updates += 1
         # A step with no token in the loss has no reading. Taken for 0, it would push a runaway further.
         if steer and math.isfinite(readings["entropy"]) and math.isfinite(readings["logp_variance"]):
             controller.update(readings["entropy"], readings["reward"], variance)
@@ -131,6 +135,7 @@ class EntropyLoop:
             "controller": self.controller.state_dict(),
             "actuator": {"name": self.actuator_name, "state": dict(self._state)},
             "logit_scale": self.scale,
+            "updates": self._updates,
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
@@ -138,6 +143,7 @@ class EntropyLoop:
         if (name := saved["actuator"]["name"]) != self.actuator_name:
             raise ControlError(f"the saved state's actuator is `{name}`, not `{self.actuator_name}`")
         self._state, self.scale = dict(saved["actuator"]["state"]), saved["logit_scale"]
+        self._updates = saved.get("updates", 1)  # version 1 did not count them
 
     def _sum_over_ranks(self, sums: Tensor) -> Tensor:
         if dist.is_initialized():

@@ -57,7 +57,7 @@ class Recorder:
                 meter.add(f"reward/{name}", rewards, rewards.isfinite())
         if "ref_per_token_logps" in batch:
             gap = batch["ref_per_token_logps"] - logps
-            meter.add("kl", gap.exp() - gap - 1, tokens.mask)
+            meter.add("kl", (gap.exp() - gap - 1) * tokens.ratios, tokens.mask)
         if "sampling_per_token_logps" in batch:
             gap = (batch.get("old_per_token_logps", logps) - batch["sampling_per_token_logps"]).abs()
             meter.add("sampler_gap", gap, tokens.mask & gap.isfinite())

@@ -1,5 +1,7 @@
 """The loop inside the default actuator."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -8,17 +10,18 @@ from rlvr_entropy.control.mid_ranging import MidRangingLoop
 STEADY = {"change": 0.0, "entropy": 0.5, "logp_variance": 1.5, "signal": 1.0, "parked": 0.3}
 
 
-def run(*steps):
-    loop = MidRangingLoop()
+def run(*steps, updates=1):
+    loop = MidRangingLoop().at_pace(updates)
     state = loop.initial_state()
     for changes in steps:
-        state = loop.step(state, **STEADY | changes)
+        readings = STEADY | changes
+        state = loop.step(state, SimpleNamespace(coef=readings.pop("change"), target=0.5), readings)
     return state
 
 
 def test_the_scale_moves_by_the_change_over_the_variance():
     assert run({"change": 0.03})["log_scale"] == pytest.approx(-0.02)
-    assert run({"change": 0.03, "steps_per_rollout": 4})["log_scale"] == pytest.approx(-0.005)
+    assert run({"change": 0.03}, updates=4)["log_scale"] == pytest.approx(-0.005)
 
 
 def test_the_scale_is_bounded_and_leaves_its_bound_at_once():

@@ -13,6 +13,10 @@ def history(trainer):
     return read_history(Path(trainer.args.output_dir) / "history.jsonl")
 
 
+def timeless(trainer):
+    return [row | {"seconds": None} for row in history(trainer)]
+
+
 def late_entropy(trainer, steps):
     return fmean(row["entropy"] for row in history(trainer)[-steps:])
 

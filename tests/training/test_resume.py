@@ -9,7 +9,7 @@ from peft import AutoPeftModelForCausalLM
 from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
 
 from rlvr_entropy.errors import InputError
-from tests.training.helpers import history, weights
+from tests.training.helpers import history, timeless, weights
 
 SAVING = {"save_strategy": "steps", "save_steps": 1}
 IDS = torch.tensor([[40, 41, 42, 2, 43]])
@@ -68,7 +68,7 @@ def test_a_resumed_run_equals_an_unbroken_one(make_trainer, stop, fields):
 
     assert torch.equal(weights(second), weights(whole))
     assert second.saved_state() == whole.saved_state()
-    assert history(second) == history(whole)
+    assert timeless(second) == timeless(whole)
     assert [row["step"] for row in history(second)] == list(range(1, 8))
 
 

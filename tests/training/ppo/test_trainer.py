@@ -11,7 +11,7 @@ from peft import AutoPeftModelForCausalLM
 from transformers import AutoModelForCausalLM, OPTConfig, Trainer
 
 from rlvr_entropy.errors import InputError
-from tests.training.helpers import history, weights
+from tests.training.helpers import history, timeless, weights
 from tests.training.ppo.reference import build_trainer, critic_weights, parity_reward, unsettle_head
 
 SAVING = {"save_strategy": "steps", "save_steps": 1}
@@ -114,7 +114,7 @@ def test_a_resumed_run_equals_an_unbroken_one(make_ppo, tmp_path, fields):
     for step in (3, 1):  # after the warm-up, and in its middle
         again = make_ppo(**fields)
         again.train(str(tmp_path / "run" / f"checkpoint-{step}"))
-        assert history(again) == rows
+        assert timeless(again) == [row | {"seconds": None} for row in rows]
         assert torch.equal(weights(again), weights(whole))
         assert torch.equal(critic_weights(again), critic_weights(whole))
         moments = (trainer.critic.optimizer.state_dict()["state"] for trainer in (again, whole))
