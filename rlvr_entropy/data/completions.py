@@ -9,7 +9,7 @@ from typing import Any
 from rlvr_entropy.data.layouts import UnusableRow, option_list
 from rlvr_entropy.data.loading import TASK_KIND
 from rlvr_entropy.data.spreadsheets import read_with_golds
-from rlvr_entropy.data.tasks import _last_number, last_number_reward
+from rlvr_entropy.data.tasks import last_number, last_number_reward
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.tables import Row
 from rlvr_verifiers import KINDS, Reason, Verdict, grade_many
@@ -117,5 +117,5 @@ def _saved(row: Row, number: int, gold: str) -> SavedCompletion:
 def _task_verdict(row: SavedCompletion) -> Verdict:
     (reward,) = last_number_reward([row.completion], [row.gold])
     reason = {1.0: Reason.EQUAL, 0.0: Reason.DIFFERENT, None: Reason.BAD_GOLD}[reward]
-    number = _last_number(row.completion)
+    number = last_number(row.completion)
     return Verdict(reward == 1, None if number is None else str(number), reason)

@@ -61,11 +61,11 @@ def last_number_reward(completions: list[Any], answer: list[Any], **_: Any) -> l
     texts = [text if isinstance(text, str) else text[-1]["content"] for text in completions]
     golds = [str(gold).strip() for gold in answer]
     return [
-        float(_last_number(text) == _last_number(gold)) if _NUMBER.fullmatch(gold) else None
+        float(last_number(text) == last_number(gold)) if _NUMBER.fullmatch(gold) else None
         for text, gold in zip(texts, golds, strict=True)
     ]
 
 
-def _last_number(text: str) -> Decimal | None:
+def last_number(text: str) -> Decimal | None:
     numbers = _NUMBER.findall(text)
     return Decimal(numbers[-1].replace(",", "")) if numbers else None

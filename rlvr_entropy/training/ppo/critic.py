@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoModel
 from trl.trainer.utils import disable_dropout_in_model
 
+from rlvr_entropy.training.adapter.loading import with_local_kernels
 from rlvr_entropy.training.ppo.config import EntropyPPOConfig
 from rlvr_entropy.training.ppo.head import ValueHead
 
@@ -78,7 +79,7 @@ def _load_backbone(policy: Any, args: EntropyPPOConfig) -> Any:
     # Small updates are lost on 16-bit weights, so only frozen ones follow the policy's type.
     dtype = policy.dtype if args.critic_lora_r else torch.float32
     name = args.critic_model_name_or_path or policy.config.name_or_path
-    backbone = AutoModel.from_pretrained(name, dtype=dtype, **options).train()
+    backbone = AutoModel.from_pretrained(name, dtype=dtype, **with_local_kernels(options)).train()
     disable_dropout_in_model(backbone)
     if args.critic_lora_r:
         lora = LoraConfig(
