@@ -5,6 +5,7 @@ from importlib.resources import files
 
 import torch
 import transformers
+from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 _TEXT = {
@@ -74,6 +75,16 @@ def build(family, folder, dtype=torch.float32):
         chat_template=(files("trl") / "chat_templates" / f"{template}.jinja").read_text(),
     ).save_pretrained(folder)
     return folder
+
+
+def adapt(model, folder, size=0.3, **options):
+    """Saves an adapter whose update is not zero, and returns the live model."""
+    model = get_peft_model(model, LoraConfig(r=2, **{"target_modules": "all-linear"} | options))
+    for weight in model.parameters():
+        if weight.requires_grad and not weight.any():
+            weight.data.normal_(0, size)
+    model.save_pretrained(folder)
+    return model
 
 
 def uneven_reward(completion_ids, **_):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
 from rlvr_entropy.errors import InputError
@@ -12,7 +12,7 @@ from rlvr_entropy.training.evaluation.saved_models import SavedModel
 from rlvr_entropy.training.evaluation.vllm_sampler import export_for_vllm
 from rlvr_entropy.training.job.prepare import Job
 from rlvr_entropy.training.job.recipe import Recipe
-from tests.training.families import FAMILIES, PROCESSOR, build, uneven_reward
+from tests.training.families import FAMILIES, PROCESSOR, adapt, build, uneven_reward
 from tests.training.helpers import relative_gap
 from tests.training.processes import rows, run, train, write_recipe
 
@@ -38,16 +38,6 @@ def logits(model):
     return model.eval()(input_ids=torch.arange(10, 22, device=model.device)[None]).logits.cpu()
 
 
-def adapt(model, folder, size=0.3, **options):
-    """Saves an adapter whose update is not zero, and returns the live model."""
-    model = get_peft_model(model, LoraConfig(r=2, **{"target_modules": "all-linear"} | options))
-    for weight in model.parameters():
-        if weight.requires_grad and not weight.any():
-            weight.data.normal_(0, size)
-    model.save_pretrained(folder)
-    return model
-
-
 @pytest.mark.parametrize("fields", [{}, LORA], ids=["full", "lora"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_way_of_saving_gives_eval_the_live_policy(family, fields, tmp_path):
@@ -61,14 +51,22 @@ def test_each_way_of_saving_gives_eval_the_live_policy(family, fields, tmp_path)
     assert trainer.processing_class.convert_tokens_to_ids(FAMILIES[family][3]) in trainer.eos_token_ids
 
     trainer.save_model()
-    for place in (folder, folder / "checkpoint-2"):
+    by_hand = [tmp_path / "by hand"]
+    trainer.model.save_pretrained(by_hand[0])
+    if fields:
+        by_hand.append(tmp_path / "merged")
+        trainer.model.merge_and_unload().save_pretrained(by_hand[1])
+    for place in by_hand:
+        trainer.processing_class.save_pretrained(place)
+
+    for place in (folder, folder / "checkpoint-2", *by_hand):
         saved = SavedModel.open(str(place))
         model = saved.load_as("float32")
         assert relative_gap(logits(model), live) < 1e-4, place.name
         assert (
             set(saved.stop_tokens) == set(model.generation_config.eos_token_id) == set(trainer.eos_token_ids)
         )
-        if (start / PROCESSOR).exists():
+        if (start / PROCESSOR).exists() and place not in by_hand:
             assert (place / PROCESSOR).read_bytes() == (start / PROCESSOR).read_bytes()
 
 

@@ -23,9 +23,9 @@ def hub_kernels(monkeypatch):
 
 def test_no_model_that_we_load_fetches_kernels(hub_kernels, miniature, tmp_path):
     recipe = write_recipe(tmp_path / "recipe.yaml", miniature, output_dir=str(tmp_path / "run"), beta=0.1)
-    Job.prepare(Recipe.load(str(recipe), [])).trainer()
+    Job.prepare(Recipe.load(str(recipe), ["--algorithm=ppo", "--critic=model"])).trainer()
     SavedModel.open(str(miniature)).load()
-    assert hub_kernels == [False] * 3  # the policy, the reference, eval's
+    assert hub_kernels == [False] * 4  # the policy, the reference, the critic, eval's
 
 
 def test_a_users_own_model_keeps_its_kernels(hub_kernels, make_trainer, load_miniature, miniature, tmp_path):
