@@ -18,7 +18,8 @@ max_steps: 1050
 learning_rate: 1.0e-6
 lr_scheduler_type: constant
 max_completion_length: 1024
-# On each GPU a rollout is 256 completions, one for each problem, and serves two steps of 128.
+# On each GPU a step is 128 completions, one for each problem, sampled 64 at a time. Beside two models and their
+# optimizers, each row can take a quarter of a GB while the longest problem is read.
 per_device_train_batch_size: 8
 gradient_accumulation_steps: 16
-steps_per_generation: 32
+steps_per_generation: 8
