@@ -2,12 +2,15 @@
 
 import json
 import os
+import secrets
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from statistics import fmean
 
 import pytest
+import requests
 import torch
+from transformers import AutoModelForCausalLM
 
 from rlvr_entropy.cli import main
 from rlvr_entropy.data import load_problems
@@ -23,6 +26,7 @@ from tests.cluster.vllm_runs import (
     server,
     vllm_recipe,
 )
+from tests.training.families import adapt
 from tests.training.processes import rows, run, train
 
 pytestmark = [pytest.mark.cluster, pytest.mark.skipif(not find_spec("vllm"), reason="needs vLLM")]
@@ -53,7 +57,7 @@ def scores(model, completions):
     )
     model, found = saved.load().cpu(), []
     # The weights as vLLM holds them: rounding to bf16 alone can move a log-probability by over 0.1.
-    model = (model.merge_and_unload() if saved.base else model).bfloat16().float()
+    model = model.bfloat16().float()
     for row in completions:
         prompt, _ = prompts[row["problem"]]
         # From a broken character on, the text no longer tells which tokens made it.
@@ -81,6 +85,21 @@ def test_a_colocated_engine_follows_the_trainer_and_evaluates_what_it_saved(mini
     assert accuracy > 0.2 and history[-1]["eval/sums/greedy"] == pytest.approx(accuracy, abs=0.13)
 
 
+def test_eval_applies_an_adapter_and_its_norm(miniature, tmp_path):
+    torch.manual_seed(0)
+    base = AutoModelForCausalLM.from_pretrained(miniature)
+    base.model.norm.weight.data *= torch.rand(base.config.hidden_size) * 2
+    adapt(base, tmp_path / "adapter", size=0.1, modules_to_save=["model.norm"])
+    output = tmp_path / "completions.jsonl"
+    assert run(evaluate, "--vllm", "--output", output, tmp_path / "adapter")[0] == [0]
+    greedy = [json.loads(line) for line in output.read_text().splitlines()][:16]
+    (chosen, likeliest), (plain, plain_likeliest) = (
+        scores(tmp_path / "adapter", greedy),
+        scores(miniature, greedy),
+    )
+    assert (likeliest - chosen).max() < 0.15 and (plain_likeliest - plain).max() > 1
+
+
 def train_with_faults(recipe, folder):
     trainer = Job.prepare(Recipe.load(str(recipe), ["--output_dir", str(folder)])).trainer()
     generation = trainer.vllm_generation
@@ -104,8 +123,13 @@ def test_the_gap_shows_stale_weights_and_a_lost_scale(miniature, tmp_path):
     assert min(gaps[4], gaps[7]) > 3 * ROUNDING
 
 
-def test_a_server_follows_an_adapter(miniature, tmp_path):
+def test_a_server_follows_an_adapter_and_answers_only_with_its_secret(
+    miniature, tmp_path, monkeypatch, capfd
+):
+    monkeypatch.setenv("RLVR_VLLM_SECRET", secret := secrets.token_hex())
     with server(vllm_recipe(tmp_path, miniature, **LORA)) as address:
+        for route in ("health", "server_info", "v1/completions", "v1/load_lora_adapter", "update_weights"):
+            assert requests.post(f"{address['vllm_server_base_url']}/{route}").status_code == 401
         recipe = vllm_recipe(tmp_path, miniature, **LORA, **address)
         assert_follows_through_a_resume(recipe, tmp_path / "run")
 
@@ -113,6 +137,19 @@ def test_a_server_follows_an_adapter(miniature, tmp_path):
         recipe = vllm_recipe(tmp_path, miniature, **LORA, **address, **ppo)
         assert run(train, recipe, tmp_path / "ppo", ranks=2)[0] == [0, 0]
         assert max(row["sampler_gap"] for row in rows(tmp_path / "ppo")) < ROUNDING
+
+        recipe = vllm_recipe(tmp_path, miniature, **LORA, **address, top_k=5, eval_sets=None)
+        statuses, (output,) = run(train, recipe, tmp_path / "filtered")
+        assert statuses == [2] and "--return-sampling-mask" in output
+    assert secret not in "".join(capfd.readouterr())
+    assert not any(secret.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def test_a_server_reports_the_candidates_of_filtered_sampling(miniature, tmp_path):
+    fields = LORA | {"top_k": 3, "top_p": 0.8, "eval_sets": None, "max_steps": 2}
+    with server(vllm_recipe(tmp_path, miniature, **fields)) as address:
+        assert run(train, vllm_recipe(tmp_path, miniature, **fields, **address), tmp_path / "run")[0] == [0]
+    assert max(row["sampler_gap"] for row in rows(tmp_path / "run")) < ROUNDING
 
 
 def test_a_job_with_a_node_for_vllm_trains(site, miniature):

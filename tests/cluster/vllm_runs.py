@@ -4,8 +4,7 @@ import os
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
-from urllib.request import urlopen
+from contextlib import contextmanager, suppress
 
 from tests.cluster.slurm_jobs import wait_until
 from tests.training.processes import rows, run, train, write_recipe
@@ -21,7 +20,8 @@ ENVIRONMENT = {
     "VLLM_CPU_CI_ENV": "1",
     "TORCHDYNAMO_DISABLE": "1",
 }
-LORA = {"use_peft": True, "lora_r": 8, "lora_target_modules": ["all-linear"], "learning_rate": 1.5e-3}
+# In 8 steps this rate moves log-probabilities by about ten times ROUNDING, and leaves the model its sums.
+LORA = {"use_peft": True, "lora_r": 8, "lora_target_modules": ["all-linear"], "learning_rate": 5e-4}
 
 
 def vllm_recipe(folder, model, **fields):
@@ -63,10 +63,8 @@ def server(recipe, *options, **variables):
 
     def answers():
         assert process.poll() is None, "the server has exited"
-        try:
-            return urlopen(f"{url}/health", timeout=10).status == 200
-        except OSError:
-            return False
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
 
     try:
         wait_until(answers)
