@@ -26,6 +26,4 @@ cell=$(grid_cell $((${#tasks[@]} * per_task)))
 task=${tasks[cell / per_task]} law=${laws[cell % per_task / ${#seeds[@]}]} seed=${seeds[cell % ${#seeds[@]}]}
 
 folder=$1/$(basename "$task" .yaml)/$law-seed$seed
-words=(dsac "$task" "${@:2}" --entropy_controller "$law" --seed "$seed" --output_dir "$folder")
-dry_run "${words[@]}"
-run_ranks 1 "${words[@]}"
+dsac "$task" "${@:2}" --entropy_controller "$law" --seed "$seed" --output_dir "$folder"

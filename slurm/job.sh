@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the .sbatch scripts share: the dry run, one task for each rank, and requeueing.
+# What the .sbatch scripts and `rlvr-entropy submit` share: the dry run, one task for each rank, and requeueing.
 # shellcheck source=slurm/site.sh
 source "$(dirname "${BASH_SOURCE[0]}")/site.sh"
 set -euo pipefail
@@ -76,11 +76,54 @@ run_ranks() {
 
 ranks_on() { echo $(($1 * ${SLURM_NTASKS_PER_NODE:-1})); }
 
-# train NODES RECIPE [--field value ...]
-train() {
-    dry_run train "${@:2}" --num_processes "$(ranks_on "$1")"
+# launch NODES WORD...: check and run `rlvr-entropy WORD...`, with one rank a task.
+launch() {
+    dry_run "${@:2}" --num_processes "$(ranks_on "$1")"
     use_accelerate_config
-    run_ranks "$1" train "${@:2}"
+    run_ranks "$@"
+}
+
+# train NODES RECIPE [--field value ...]
+train() { launch "$1" train "${@:2}"; }
+
+# sweep NODES RECIPE [--grid FIELD=A,B ...]: this array task's run of the grid.
+sweep() { launch "$1" sweep "${@:2}" --only "$SLURM_ARRAY_TASK_ID"; }
+
+# dsac RECIPE [--field value ...]
+dsac() {
+    dry_run dsac "$@"
+    run_ranks 1 dsac "$@"
+}
+
+# train_with_vllm_node RECIPE [--field value ...]: the last node generates, and the others train.
+train_with_vllm_node() {
+    local trainers=$((SLURM_JOB_NUM_NODES - 1)) host options fields
+    ((trainers > 0)) || fail "This script needs at least two nodes. On one, set use_vllm: true in the recipe."
+    host=${RLVR_VLLM_HOST:-${nodes[trainers]}}
+    # The server answers only requests that carry it. It stays in the job's environment, which others cannot read.
+    RLVR_VLLM_SECRET=$(od -An -N32 -tx1 -v /dev/urandom | tr -d ' \n')
+    export RLVR_VLLM_SECRET
+    read -ra options <<<"${RLVR_VLLM_OPTIONS:-}"
+    fields=(
+        "$@" --use_vllm true --vllm_mode server
+        --vllm_server_base_url "http://$host:$((port + 1))" --vllm_group_port $((port + 2))
+    )
+    dry_run train "${fields[@]}" --num_processes "$(ranks_on "$trainers")"
+
+    # The trainers need the server to finish their last step, so a shell stands between it and SLURM's TERM.
+    # shellcheck disable=SC2016
+    srun --nodes=1 --nodelist="${nodes[trainers]}" --ntasks=1 --ntasks-per-node=1 \
+        --cpus-per-task="$(($(ranks_on 1) * SRUN_CPUS_PER_TASK))" bash -c 'trap : TERM USR1; "$@"; exit $?' server \
+        "$RLVR_PYTHON" -m rlvr_entropy.training.vllm_server --host "$host" --port $((port + 1)) "$@" -- "${options[@]}" &
+    server=$!
+    trap 'kill "$server" 2>/dev/null || true' EXIT
+    until [[ -n $warned ]] || (: <>"/dev/tcp/$host/$((port + 1))") 2>/dev/null; do
+        kill -0 "$server" 2>/dev/null || fail "The vLLM server did not start."
+        sleep 2 || true
+    done
+
+    use_accelerate_config
+    run_ranks "$trainers" train "${fields[@]}"
 }
 
 # finish STATUS: requeue a run that was stopped. One that is done, or crashed, ends the job.

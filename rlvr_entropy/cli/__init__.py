@@ -7,11 +7,14 @@ one is imported. One that sets `TAKES_FIELDS` gets the remaining `--field value`
 import argparse
 import sys
 from importlib import import_module
+from types import ModuleType
 
 from rlvr_entropy.errors import InputError
 
 COMMANDS = {
     "train": "train a model with GRPO or PPO while its entropy is held",
+    "sweep": "train a grid of settings over seeds, and compare them",
+    "submit": "send train, sweep or dsac to SLURM",
     "eval": "measure a model's greedy accuracy and pass@k",
     "grade": "grade a file of completions against their golds",
     "simulate": "run a controller on a simulated plant",
@@ -24,7 +27,21 @@ COMMANDS = {
 
 
 def main(argv: list[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else argv
+    command, args = parse(words := sys.argv[1:] if argv is None else argv)
+
+    from rlvr_entropy.control import ControlError
+
+    try:
+        return int(command.run(args))
+    except (InputError, ControlError, OSError) as error:
+        print(f"rlvr-entropy {words[0]}: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
+    """A command's module and its arguments."""
     name = _command_parser().parse_args(words[:1]).command
     command = import_module(f"{__name__}.{name}")
     parser = argparse.ArgumentParser(
@@ -40,16 +57,7 @@ def main(argv: list[str] | None = None) -> int:
         args.fields = fields
     else:
         args = parser.parse_args(words[1:])
-
-    from rlvr_entropy.control import ControlError
-
-    try:
-        return int(command.run(args))
-    except (InputError, ControlError, OSError) as error:
-        print(f"rlvr-entropy {name}: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    return command, args
 
 
 def _command_parser() -> argparse.ArgumentParser:

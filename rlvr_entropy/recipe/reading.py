@@ -39,7 +39,7 @@ def read_recipe(
     path = find_recipe(name_or_path, subfolder)
     fields = read_fields(path)
     fields.pop(VERSION_KEY, None)
-    overrides = _parse_overrides(words)
+    overrides = parse_overrides(words)
     for source, keys in ((str(path), fields), ("the command line", overrides)):
         for key in keys:
             if key not in known:
@@ -49,10 +49,13 @@ def read_recipe(
 
 def shipped_recipes(subfolder: str = "") -> dict[str, Path]:
     """Each shipped recipe's name and file, sorted by name."""
+    return {path.stem: path for path in sorted((shipped_folder("recipes") / subfolder).glob("*.yaml"))}
+
+
+def shipped_folder(name: str) -> Path:
+    """`recipes` or `slurm`: beside the package in a checkout, and inside it in a wheel."""
     package = Path(__file__).resolve().parents[1]
-    in_checkout = (package.parent / "pyproject.toml").is_file() and (package.parent / "recipes").is_dir()
-    folder = (package.parent if in_checkout else package) / "recipes" / subfolder
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return package / name if (package / name).is_dir() else package.parent / name
 
 
 def find_modules_in_working_folder() -> None:
@@ -154,7 +157,7 @@ def find_recipe(name_or_path: str, subfolder: str = "") -> Path:
     )
 
 
-def _parse_overrides(words: list[str]) -> dict[str, Any]:
+def parse_overrides(words: list[str]) -> dict[str, Any]:
     """Several words after one flag make a list, as on TRL's command line."""
     given: dict[str, list[str]] = {}
     values: list[str] | None = None

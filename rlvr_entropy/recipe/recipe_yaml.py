@@ -1,5 +1,6 @@
 """YAML as recipes mean it: version 1.2's scalars, so `2e-5` is a number and `no` is a word."""
 
+import math
 import re
 from typing import Any, ClassVar
 
@@ -66,6 +67,15 @@ def parse_word(word: str, source: str) -> Any:
     if word[:1] + word[-1:] in ("[]", "{}", '""', "''") and len(word) > 1:
         return load(word, source)
     return word
+
+
+def dump_word(value: Any) -> str:
+    """The command-line word that `parse_word` reads as `value`."""
+    if isinstance(value, str) and re.fullmatch(r"[a-z]\w*", value) and parse_word(value, "") == value:
+        return value
+    style = '"' if isinstance(value, str) else None
+    listed = yaml.dump([value], Dumper=_Dumper, default_flow_style=True, default_style=style, width=math.inf)
+    return listed.strip()[1:-1]
 
 
 def _check_size(text: str) -> None:

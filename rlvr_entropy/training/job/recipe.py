@@ -14,20 +14,7 @@ import rlvr_entropy
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.recipe.reading import check_types, find_recipe, read_recipe, read_record
 from rlvr_entropy.runs.folder import RECIPE_FILE, default_output_dir
-
-# A run that differs only in these is the same run: they set its length, logging, saving or hardware.
-_MAY_DIFFER = {
-    "max_steps",
-    "num_train_epochs",
-    "report_to",
-    "run_name",
-    "project",
-    "disable_tqdm",
-    "fast_paths",
-}
-_MAY_DIFFER |= {"use_cpu", "push_to_hub", "num_completions_to_print", "resume_from_checkpoint"}
-_MAY_DIFFER |= {"per_device_eval_batch_size", "vllm_group_port", "vllm_gpu_memory_utilization"}
-_MAY_DIFFER_PREFIXES = ("log_", "logging_", "save_", "eval_", "hub_", "trackio_", "vllm_server_", "ddp_")
+from rlvr_entropy.training.job.identity import may_differ
 
 # Where a recipe's default is not TRL's. Dropout would make scoring differ from sampling, and a preempted run
 # should lose little without its checkpoints filling the disk.
@@ -100,8 +87,9 @@ class Recipe:
 
     @property
     def may_differ(self) -> set[str]:
-        names = {each.name for kind in _kinds(self.run.algorithm) for each in fields(kind)}
-        return _MAY_DIFFER | {name for name in names if name.startswith(_MAY_DIFFER_PREFIXES)}
+        return {
+            each.name for kind in _kinds(self._algorithm) for each in fields(kind) if may_differ(each.name)
+        }
 
     @property
     def trainer_type(self) -> Any:
