@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.runs.atomic import replacing
 from rlvr_entropy.runs.outputs import check_replaceable
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--samples", type=int, default=8, metavar="N", help="for each problem; 0 for greedy alone (default 8)"
     )
-    add("--temperature", type=float, default=1.0, help="of the samples (default 1)")
+    add("--temperature", type=float, nargs="+", default=[1.0], metavar="T", help="one or more (default 1)")
+    add("--top-p", type=float, default=1.0, metavar="P", help="nucleus sampling (default 1, which is off)")
     add(
         "--max-new-tokens",
         type=int,
@@ -42,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--batch-size", type=int, default=16, metavar="N", help="completions generated together (default 16)")
     add("--vllm", action="store_true", help="generate with vLLM, which chooses its own batches")
+    add("--experimental-gpu-paths", action="store_true", help="use the fast sampler, untried on a GPU")
     add("--seed", type=int, default=0, help="for the samples and the order of options (default 0)")
     add("--system-prompt", metavar="TEXT", help="replaces the dataset's own (default: the one trained with)")
     add(
@@ -63,26 +66,45 @@ def run(args: argparse.Namespace) -> int:
         print(note, file=sys.stderr)
 
     result = _evaluate(args, problems, output)
-    output.write_text("".join(json.dumps(row) + "\n" for row in result.completions))
     if args.json:
         about = {
             "model": args.model,
             "dataset": args.dataset,
             "problems": len(problems),
             "samples": args.samples,
+            "top_p": args.top_p,
         }
-        saved = {"truncated": result.truncated, "completions": str(output)}
+        each = [{"temperature": tally.temperature} | tally.metrics() for tally in result.tallies[1:]]
+        saved = {"temperatures": each, "truncated": result.truncated, "completions": str(output)}
         print(json.dumps(about | result.metrics | saved, indent=2))
         return 0
-    print(f"{args.model} on {len(problems):,} problems of {args.dataset}, with 95% intervals")
-    for name, value in result.metrics.items():
-        if f"{name}_low" in result.metrics:
-            low, high = result.metrics[f"{name}_low"], result.metrics[f"{name}_high"]
-            print(f"  {name:9} {value:6.1%}   {low:.1%} to {high:.1%}")
     if result.truncated:
         print(f"{result.truncated:.1%} of the completions were cut off by --max-new-tokens.")
     print(f"Completions: {output}")
     return 0
+
+
+def _save_and_show(args: argparse.Namespace, output: Path, so_far: "Evaluation") -> None:
+    """After each temperature, so that a stop loses only the one in progress."""
+    newest, folder = so_far.tallies[-1], Path(args.model)
+    about = {
+        "model": str(folder.resolve()) if folder.is_dir() else args.model,  # `report` finds its run by this
+        "dataset": args.dataset,
+        "top_p": args.top_p,
+        "max_new_tokens": newest.max_new_tokens,
+    }
+    with replacing(output) as file:
+        file.writelines(json.dumps(row | about) + "\n" for row in so_far.completions)
+    lines = [
+        f"At temperature {newest.temperature:g}"
+        if newest.temperature
+        else f"{args.model} on {len(newest.right):,} problems of {args.dataset}, with 95% intervals"
+    ]
+    metrics = newest.metrics()
+    for name in newest.scores():
+        low, high = metrics[f"{name}_low"], metrics[f"{name}_high"]
+        lines.append(f"  {name:9} {metrics[name]:6.1%}   {low:.1%} to {high:.1%}")
+    print(*lines, sep="\n", file=sys.stderr if args.json else sys.stdout, flush=True)
 
 
 def _problems(args: argparse.Namespace) -> "ProblemSet":
@@ -131,9 +153,9 @@ def _evaluate(args: argparse.Namespace, problems: "ProblemSet", output: Path) ->
 
     if args.vllm:
         require_vllm()
-        check_temperature(args.temperature)
+        check_temperature(max(args.temperature))
     wanted = _NEW_TOKENS if args.max_new_tokens is None else args.max_new_tokens
-    check_settings(args.samples, args.temperature, wanted, args.batch_size)
+    check_settings(args.samples, args.temperature, args.top_p, wanted, args.batch_size)
     saved = SavedModel.open(args.model)
     prompting = _prompting(args)
     longest = max(len(ids) for ids, _ in encode_prompts(saved.tokenizer, problems, **prompting))
@@ -146,10 +168,11 @@ def _evaluate(args: argparse.Namespace, problems: "ProblemSet", output: Path) ->
     output.parent.mkdir(parents=True, exist_ok=True)
     output.touch()  # an unwritable place fails now, not after hours
 
+    total = len(problems) * (1 + args.samples * len(args.temperature))
     with (
-        vllm_sampler(saved, longest, new_tokens, args.seed)
+        vllm_sampler(saved, longest, new_tokens, args.seed, args.top_p)
         if args.vllm
-        else _transformers_sampler(saved, args, new_tokens, total=len(problems) * (1 + args.samples))
+        else _transformers_sampler(saved, args, new_tokens, total)
     ) as sampler:
         return evaluate(
             None,
@@ -160,7 +183,9 @@ def _evaluate(args: argparse.Namespace, problems: "ProblemSet", output: Path) ->
             max_new_tokens=new_tokens,
             batch_size=args.batch_size,
             seed=args.seed,
+            top_p=args.top_p,
             sampler=sampler,
+            on_progress=partial(_save_and_show, args, output),
             **prompting,
         )
 
@@ -173,10 +198,23 @@ def _transformers_sampler(
     from rich.progress import Progress
 
     from rlvr_entropy.training.evaluation.sampling import TransformersSampler
+    from rlvr_entropy.training.fast.eligibility import why_not_sampled
 
     model, console = saved.load(), Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Generating", total=total)
+    if reason := why_not_sampled(model, args.experimental_gpu_paths):
+        print(f"Sampling with transformers' generate, since {reason}.", file=sys.stderr)
+    # Figures print above the bar on a terminal, and still reach a file that stdout was sent to.
+    with Progress(
+        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
+    ) as progress:
+        advance = partial(progress.advance, progress.add_task("Generating", total=total))
         yield TransformersSampler(
-            model, saved.tokenizer, new_tokens, args.batch_size, args.seed, partial(progress.advance, bar)
+            model,
+            saved.tokenizer,
+            new_tokens,
+            args.batch_size,
+            args.seed,
+            advance,
+            top_p=args.top_p,
+            experimental_gpu_paths=args.experimental_gpu_paths,
         )

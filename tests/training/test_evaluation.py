@@ -10,7 +10,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from rlvr_entropy.cli import main
 from rlvr_entropy.data import ProblemSet, load_problems
-from rlvr_entropy.training.evaluation.accuracy import confidence_interval, evaluate, pass_at_k
+from rlvr_entropy.runs.tallies import confidence_interval, pass_at_k
+from rlvr_entropy.training.evaluation import evaluate
 from rlvr_entropy.training.evaluation.sampling import Sample, TransformersSampler
 
 SETTINGS = {
@@ -61,9 +62,56 @@ def test_metrics_follow_each_problems_own_samples(tokenizer):
         return [Sample(text, truncated=False) for text in texts]
 
     metrics = evaluate(None, tokenizer, two, **SETTINGS | {"samples": 3}, sampler=sampler).metrics
-    expected = {"greedy": 1 / 2, "pass@1": 1 / 6, "pass@2": 1 / 3, "pass@3": 1 / 2}
+    expected = {
+        "greedy": 1 / 2,
+        "pass@1": 1 / 6,
+        "pass@2": 1 / 3,
+        "pass@3": 1 / 2,
+        "maj@2": 1 / 4,
+        "maj@3": 0,
+    }
     assert {name: value for name, value in metrics.items() if "_" not in name} == pytest.approx(expected)
-    assert all(metrics[f"{name}_low"] < metrics[name] < metrics[f"{name}_high"] for name in expected)
+    assert all(metrics[f"{name}_low"] <= metrics[name] < metrics[f"{name}_high"] for name in expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "gold", "answers", "expected"),
+    [
+        ("math", "3", ["3", "3.0", "0.5", r"\frac12", "2/4"], 0),
+        ("math", "3", ["3", r"\frac62", "1", "2", "4"], 1),
+        ("math", "3", ["3", "3", "x+1", "1+x", None], 1 / 2),
+        ("math", "3", ["3", None, None, None, None], 1),
+        ("math", "3", [None] * 5, 0),
+        ("choice", "A", ["A", "A", "B", "(B)", "two"], 0),
+        ("last_number", "3", ["3", "3", "1,000", "1000", "1000.0"], 0),
+    ],
+)
+def test_the_majority_counts_equal_answers_as_one(tokenizer, kind, gold, answers, expected):
+    options = ["one", "two"] if kind == "choice" else None
+    problem = PROBLEMS.problems[0] | {"answer": gold, "kind": kind, "options": options}
+    problems = ProblemSet("one", [problem], **({"reward": PROBLEMS.reward} if kind == "last_number" else {}))
+    drawn = [Sample(rf"So \boxed{{{answer}}}" if answer else "I give up", False) for answer in answers]
+
+    def sampler(prompts, temperature):
+        return drawn[: len(prompts)]
+
+    result = evaluate(None, tokenizer, problems, **SETTINGS | {"samples": 5}, sampler=sampler)
+    assert result.metrics["maj@5"] == expected
+
+
+def test_several_temperatures_give_what_each_gives_alone(miniature, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    words = [miniature, "small_sums", "--split=train", "--limit=8", "--samples=4", "--max-new-tokens=12"]
+    words.append("--temperature")
+    both, cool, hot = (run_eval(capsys, *words, *each) for each in ([0.6, 3], [0.6], [3]))
+    assert both["temperatures"] == cool["temperatures"] + hot["temperatures"]
+    assert both["pass@1"] == cool["pass@1"] > hot["pass@1"] == both["T=3/pass@1"]
+    assert main(["report", both["completions"], "--json"]) == 0
+    (means,) = json.loads(capsys.readouterr().out)["results"][0]["means"].values()
+    for name, there in {"greedy": "greedy", "maj@4": "maj@4 at 0.6", "T=3/pass@2": "pass@2 at 3"}.items():
+        assert means[there] == pytest.approx(both[name])
+    narrow = run_eval(capsys, *words, 3, "--top-p", 1e-6)
+    assert narrow["pass@1"] == narrow["pass@4"] == narrow["greedy"] > 0
 
 
 def test_reasoning_opened_by_the_template_and_never_closed_has_no_answer(tokenizer):
@@ -147,8 +195,10 @@ def test_an_adapter_is_applied_to_its_base_model(miniature, model, tokenizer, tm
     run_eval(capsys, tmp_path / "adapter", *words, tmp_path / "adapter.jsonl")
     run_eval(capsys, miniature, *words, tmp_path / "base.jsonl")
     rows = [json.loads(line) for line in (tmp_path / "adapter.jsonl").read_text().splitlines()]
-    assert rows == evaluate(adapted, tokenizer, PROBLEMS, **SETTINGS).completions
-    assert (tmp_path / "adapter.jsonl").read_text() != (tmp_path / "base.jsonl").read_text()
+    base = [json.loads(line) for line in (tmp_path / "base.jsonl").read_text().splitlines()]
+    direct = evaluate(adapted, tokenizer, PROBLEMS, **SETTINGS).completions
+    saved, expected, unadapted = ([row["completion"] for row in each] for each in (rows, direct, base))
+    assert saved == expected != unadapted
 
 
 @pytest.mark.parametrize(
@@ -156,6 +206,8 @@ def test_an_adapter_is_applied_to_its_base_model(miniature, model, tokenizer, tm
     [
         (["--samples", "-1"], "samples must be 0 or more"),
         (["--temperature", "0"], "temperature must be above 0"),
+        (["--temperature", "1", "0.6", "1.0"], "temperature 1 is given twice"),
+        (["--top-p", "0"], "top_p must be above 0"),
         (["--max-new-tokens", "1000000"], "the longest prompt has"),
         (["--columns", "prompt"], "ROLE=NAME"),
         (["--output", "a.csv"], ".jsonl"),
