@@ -1,11 +1,9 @@
-"""What can go wrong in a run, in words, and what to change."""
+"""What can go wrong in a run, and what to change."""
 
 from dataclasses import dataclass
 
-# These never read the entropy, so no gain or bound of theirs is at fault.
-OPEN_LOOP = ("none", "constant", "linear_schedule", "exponential_schedule")
+from rlvr_entropy.runs.logs import RunLog
 
-_USE_AUTO = "Set entropy_controller to auto"
 _ADVICE = {
     "collapses": "Raise entropy_coef_max if the coefficient sits there, or lower gains or learning_rate.",
     "runs away": "Lower entropy_coef_max or learning_rate, and resume from a checkpoint before the rise.",
@@ -16,8 +14,15 @@ _ADVICE = {
     "no reading": "Raise max_completion_length, or turn off mask_truncated_completions.",
     "no signal": "Check the reward, raise num_generations, or use problems that are solved only sometimes.",
     "sampler drifts": "Check that vLLM receives the updated weights, and the same dtype and temperature.",
+    "replies shrink": "Read some completions: check that the reward and any penalty do not favour giving up.",
+    "truncates": "Look for repetition in the completions; if there is none, raise max_completion_length.",
+    "gets worse": "Go back to a checkpoint before the fall, and lower learning_rate.",
+    "evaluation falls": "Keep an earlier checkpoint. If the reward rose, check that it cannot be gamed.",
+    "no learning": "Check the reward and learning_rate, and that the problems are solved only sometimes.",
+    "few successes": "Holding entropy is not buying successes. Compare with entropy_controller: none or a "
+    "lower entropy_target, or use easier problems.",
+    **dict.fromkeys(("falls", "rises"), "The reward rose meanwhile, so this needs no change."),
 }
-_ABOUT_THE_LOOP = ("collapses", "runs away", "saturates", "oscillates", "sluggish")
 
 
 @dataclass(frozen=True)
@@ -27,26 +32,32 @@ class Finding:
     text: str
     advice: str
     recovered: bool = False
+    urgent: bool = True  # worth saying while the run goes on
 
     def __str__(self) -> str:
-        return f"{self.text} {'It recovered later.' if self.recovered else self.advice}"
+        return f"{self.text} {'This passed later.' if self.recovered else self.advice}"
 
 
-def advice(kind: str, controller: str | None, actuator: str | None, algorithm: str | None) -> str:
-    if algorithm == "dsac":
+def advice(kind: str, run: RunLog, improving: bool) -> str:
+    if run.algorithm == "dsac":
         return "Widen entropy_coef_min or entropy_coef_max if the law should have had room to act."
-    if kind in _ABOUT_THE_LOOP and (controller is None or controller in OPEN_LOOP):
-        if kind == "runs away":
-            return f"Lower any fixed entropy bonus or learning_rate, or {_USE_AUTO.lower()}."
-        return f"{_USE_AUTO}, which holds entropy on entropy_target."
-    if actuator == "mid_ranging" and kind == "saturates":
+    if kind in ("runs away", "parks") and not run.steered:
+        return "Lower any fixed entropy bonus or learning_rate, and resume from a checkpoint before the rise."
+    if kind == "collapses" and not run.steered:
+        floor = "hold a floor (entropy_controller: auto) or lower learning_rate."
+        if improving:
+            return f"The reward is still rising, so this is no emergency. If it or pass@k stalls, {floor}"
+        return f"To keep exploring, {floor}"
+    if kind == "no learning" and run.controlled:
+        return f"Compare with entropy_controller: none, as the target may be in the way. {_otherwise(kind)}"
+    if run.actuator == "mid_ranging" and kind == "saturates":
         return (
             "If the logit scale is at its limit, the weights are not following: raise learning_rate. "
             + _otherwise(kind)
         )
-    if actuator == "bonus" and kind in ("runs away", "parks"):
+    if run.actuator == "bonus" and kind in ("runs away", "parks"):
         return f"Set entropy_actuator to mid_ranging: the plain bonus pays for noise. {_otherwise(kind)}"
-    if actuator in ("bonus", "capped_bonus") and kind in ("collapses", "oscillates", "sluggish"):
+    if run.actuator in ("bonus", "capped_bonus") and kind in ("collapses", "oscillates", "sluggish"):
         return f"Set entropy_actuator to mid_ranging: a bonus alone acts late. {_otherwise(kind)}"
     return _ADVICE[kind]
 

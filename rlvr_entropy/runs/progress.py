@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any, Self
 
 from rich import progress
@@ -29,6 +30,7 @@ class Progress:
         self._stride = max(1, total // _PLAIN_LINES)
         self._next_step = start
         self._said_at = time.monotonic()
+        self._first: tuple[int, float] | None = None  # the pace is taken from here, after the slow start
         self._bar = progress.Progress(
             progress.MofNCompleteColumn(table_column=Column(no_wrap=True)),
             progress.BarColumn(bar_width=None, table_column=Column(ratio=1)),
@@ -55,9 +57,14 @@ class Progress:
     def update(self, row: Mapping[str, Any]) -> None:
         step, now = row["step"], time.monotonic()
         figures = "  ".join(f"{label} {_figure(row.get(key))}" for key, label in _FIGURES.items())
+        self._first = self._first or (step, now)
         if self._live:
             self._bar.update(self._task, completed=step, description=figures)
         elif step >= min(self._next_step, self._total) or now - self._said_at > _LONGEST_SILENCE:
+            first, then = self._first
+            if first < step < self._total:
+                left = (now - then) / (step - first) * (self._total - step)
+                figures += f"  {timedelta(seconds=round(left))} left"
             say(f"step {step}/{self._total}  {figures}")
             self._next_step, self._said_at = (step // self._stride + 1) * self._stride, now
 

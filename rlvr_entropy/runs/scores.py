@@ -6,7 +6,7 @@ import numpy as np
 
 from rlvr_entropy.runs import measures
 from rlvr_entropy.runs.logs import RunLog
-from rlvr_entropy.runs.watcher import ASSUMED_TARGET_SHARE
+from rlvr_entropy.runs.rules import assess
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Scores:
     parked: float | None
     jitter: float | None
     on_bound: float | None
+    acting: float | None
     target: float | None
     entropy_start: float | None
     entropy_second_half: float | None
@@ -31,13 +32,15 @@ def score(run: RunLog) -> Scores:
     is_language_model = run.algorithm != "dsac"
     entropy, target, reward = _readings(run.entropy), _readings(run.target), _readings(run.reward)
     has_target = is_language_model and run.target is not None
+    held = measures.held(run.entropy, np.asarray(run.target), run.band, run.floor) if has_target else np.nan
     return Scores(
         steps=int(run.step[-1]),
-        verdict=_verdict(run) if is_language_model else None,
-        held=_figure(measures.held(run.entropy, np.asarray(run.target), run.band)) if has_target else None,
+        verdict=assess(run)[0],
+        held=_figure(held),
         parked=_figure(measures.parked(run.columns.get("parked", []))),
         jitter=_figure(measures.jitter(run.entropy)) if is_language_model else None,
         on_bound=_mean(run.columns.get("on_bound", np.empty(0))),
+        acting=_mean(run.columns.get("acting", np.empty(0))),
         target=_mean(target[-1:]),
         entropy_start=_mean(entropy[:1]),
         entropy_second_half=_mean(run.entropy[len(run.entropy) // 2 :]),
@@ -45,14 +48,6 @@ def score(run: RunLog) -> Scores:
         reward_start=_mean(reward[:5]),
         reward_end=_mean(reward[-10:]),
     )
-
-
-def _verdict(run: RunLog) -> str:
-    if run.target is not None:
-        return measures.verdict(run.entropy, run.target, run.columns.get("on_bound", False), run.band)
-    start = measures.last_reading(run.entropy[::-1])
-    label = measures.verdict(run.entropy, ASSUMED_TARGET_SHARE * start)
-    return label if label in ("no reading", "runs away", "collapses") else "no target"
 
 
 def _readings(values: np.ndarray | None) -> np.ndarray:

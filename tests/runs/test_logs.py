@@ -65,12 +65,72 @@ def test_collected_logs_are_read_whole(test_data, name, column, steps):
         "\x1b[36m(pid=1)\x1b[0m step:999 - actor/entropy:np.float64(0.5) - critic/score/mean:0.25\n"
         "Progress: 5%\r"
         "step:1000 - timing_s/step:3 - actor/entropy:0.125 - critic/score/mean:1.0 [repeated 2x]\n",
+        '{"step":0,"data":{"val-core/x/acc/mean@1":0.2}}\n'
+        '{"step":999,"data":{"actor/entropy":0.5,"critic/score/mean":0.25,"training/global_step":999}}\n'
+        '{"step":1000,"data":{"actor/entropy":0.125,"critic/score/mean":1,"training/global_step":1000}}\n',
+        "{'entropy_coef': 0}\n(pid=1) INFO ✨ Global step 999: {'entropy_loss': 0.5, 'reward': 0.25}\n"
+        "INFO Global step 1000: {'reward': np.float64(1.0), 'note': 'a, b', 'entropy_loss': 0.125}\n",
+        '{"type": "rollout", "grpo_step": 999, "reward": 0.25, "time_per_step": 3}\n'
+        '{"type": "train", "optimizer_step": 1, "grpo_step": 999, "token_entropy": 0.5, "entropy_loss": -1}\n'
+        '{"type": "eval", "optimizer_step": 1, "grpo_step": 999, "reward": 9}\n'
+        '{"type": "train", "optimizer_step": 2, "grpo_step": 1000, "token_entropy": 0.125, "reward": 1}\n',
     ],
-    ids=["csv", "spreadsheet", "newest first", "wandb", "jsonl", "trl", "verl"],
+    ids=[
+        "csv",
+        "spreadsheet",
+        "newest first",
+        "wandb",
+        "jsonl",
+        "trl",
+        "verl",
+        "verl file",
+        "openrlhf",
+        "typed",
+    ],
 )
 def test_every_format_gives_the_same_run(tmp_path, text):
     (run,) = read(tmp_path, text)
     assert curve(run) == {999: 0.5, 1000: 0.125} and run.reward.tolist() == [0.25, 1]
+
+
+def test_trls_console_counts_its_training_lines(tmp_path):
+    text = (
+        " 50%|█| 1/2 [00:01<00:01]\r{'loss': '0.1', 'entropy': '0.5', 'rewards/format/mean': '1e-05'}\n"
+        "{'eval_loss': 1, 'eval_entropy': 9, 'eval_reward': 0.75}\n"
+        "{'loss': 0.1, 'grad_norm': nan, 'entropy': 0.4, 'completions/clipped_ratio': 0.25}\n"
+        "{'train_runtime': '61.2', 'train_loss': '0.001'}\n"
+    )
+    (run,) = read(tmp_path, text)
+    assert curve(run) == {1: 0.5, 2: 0.4}
+    np.testing.assert_equal(run.evaluations["eval_reward"], ([1], [0.75]))
+    assert (run.columns["reward/format"][0], run.columns["truncated"][1]) == (1e-5, 0.25)
+
+
+def write_events(folder, suffix, entropies):
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(folder, filename_suffix=suffix) as writer:
+        writer.add_text("args", "{}")
+        for step, entropy in entropies.items():
+            writer.add_scalar("train/entropy", entropy, step)
+            writer.add_scalar("train/reward", step, step, new_style=True)
+            writer.add_histogram("weights", np.arange(3), step)
+
+
+def test_tensorboard_events_are_read_with_their_restarts(tmp_path):
+    folder = tmp_path / "project" / "mine"
+    write_events(folder, ".a", {1: 1, 2: 2, 3: 3})
+    (first,) = folder.iterdir()
+    first = first.rename(folder / "events.out.tfevents.1.host")
+    write_events(folder, ".b", {2: 0.5, 3: 0.25})
+    for path in (folder, folder.parent, tmp_path):
+        (run,) = read_runs(path)
+        assert (run.name, curve(run), run.reward.tolist()) == ("mine", {1: 1, 2: 0.5, 3: 0.25}, [1, 2, 3])
+    first.write_bytes(first.read_bytes()[:-9])  # still being written
+    assert curve(read_runs(first)[0]) == {1: 1, 2: 2, 3: 3}
+    first.write_text("step,entropy\n1,0.5\n")
+    with pytest.raises(InputError, match="TensorBoard finds no scalars"):
+        read_runs(first)
 
 
 def test_a_restart_drops_the_abandoned_steps(tmp_path):
@@ -194,6 +254,9 @@ def test_an_ambiguous_column_is_the_users_choice(tmp_path):
         ('# mine\n{"step": 1, "entropy": 1}\n', "line 1: not a JSON object"),
         ('{"log_history": ' + "[" * 100_000, "nested too deeply"),
         ("step,entropy\n1,1".encode("utf-16"), "not UTF-8"),
+        (b"\x1f\x8b\x08\x00", "is a binary file"),
+        ("{'loss': 0.1, 'reward': 1}\n", r"no entropy column \(columns: loss, reward"),
+        ('{"step": 1, "entropy": 1, "tallies": [{"right": [1]}]}\n', "an evaluation needs"),
     ],
     ids=lambda value: repr(value)[:30],
 )

@@ -49,6 +49,14 @@ def test_a_band_replaces_the_ten_percent():
     assert (held(low, 0.5, (0.1, 0.9)), verdict(low, 0.5, band=(0.1, 0.9))) == (1, "holds")
 
 
+def test_a_floor_holds_from_a_tenth_below_it_to_a_tenth_above_its_ceiling():
+    runs = np.repeat([[0.26], [0.28], [1.0], [2.15], [2.25]], 60, axis=1)
+    assert held(runs, 0.3, (0.3, 2), floor=True).tolist() == [0, 1, 1, 1, 0]
+    for band in (None, (0.3, np.nan), (0.3, np.inf)):
+        assert held(runs, 0.3, band, floor=True).tolist() == [0, 1, 1, 1, 1]
+        assert verdict(runs[1:], 0.3, band=band, floor=True).tolist() == ["holds"] * 4
+
+
 def test_a_runaway_that_masks_every_completion_is_still_one():
     assert verdict(np.r_[CURVES["runs away"], np.full(40, np.nan)], 0.5) == "runs away"
     assert held(np.r_[np.full(30, 0.5), np.full(90, np.nan)], 0.5) == 0.1

@@ -19,6 +19,14 @@ def test_a_log_file_gets_a_few_plain_lines(capsys):
     assert lines[-1] == "step 1003/1003  entropy 0.420  target -  coef -2.0e-04  reward 0.500"
 
 
+def test_a_log_file_is_told_the_time_left(capsys, monkeypatch):
+    with Progress(100, start=50) as progress:
+        for step in range(51, 56):
+            monkeypatch.setattr("time.monotonic", lambda step=step: 10.0 * step)
+            progress.update(ROW | {"step": step})
+    assert capsys.readouterr().err.endswith("reward 0.500  0:07:30 left\n")
+
+
 def test_a_terminal_gets_a_bar_with_every_figure():
     program = (
         f"from rlvr_entropy.runs.progress import *\nwith Progress(90) as p: p.update({ROW | {'step': 45}})"

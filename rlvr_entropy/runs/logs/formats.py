@@ -13,14 +13,16 @@ from pathlib import Path
 
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs.history import parse_rows
-from rlvr_entropy.runs.logs.columns import Row, Tables
+from rlvr_entropy.runs.logs.columns import Row, Tables, is_evaluation
 from rlvr_entropy.runs.logs.csv_export import read_csv
 
 # JSON under a comment or a code fence goes to its reader, which names the line.
 _JSON_START = r"\s*(?:(?:#|//|```).*\n\s*){0,9}"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _VERL_STEP = re.compile(r"(?<![\w/])step:(\d+) - ")
-_VERL_VALUE = re.compile(r"(?:np\.\w+\(|tensor\()?([^\s,)]*)")
+_WRAPPER = re.compile(r"^(np\.\w+\(|tensor\(|')|[\s,)'].*")  # what stands around a printed number
+_PRINTED_PAIR = re.compile(r"'([^']{1,200})': ([^,}]*)")
+_OPENRLHF_STEP = re.compile(r"Global step (\d{1,15}): $")
 
 
 def read_trainer_state(text: str, path: Path) -> Tables | None:
@@ -42,7 +44,9 @@ def read_trainer_state(text: str, path: Path) -> Tables | None:
 def read_json_lines(text: str, path: Path) -> Tables | None:
     if not re.match(_JSON_START + r'\{\s*"', text):
         return None
-    return {"": list(parse_rows(io.StringIO(text, newline=None), path))}
+    rows = parse_rows(io.StringIO(text, newline=None), path)
+    # verl's file logger writes {"step": 1, "data": {...}}.
+    return {"": [_verl_row(row["step"], row["data"]) if _is_nested(row) else row for row in rows]}
 
 
 def read_verl_console(text: str, path: Path) -> Tables | None:
@@ -50,20 +54,50 @@ def read_verl_console(text: str, path: Path) -> Tables | None:
     for line in text.splitlines():
         line = _COLOUR.sub("", line)
         if start := _VERL_STEP.search(line):
-            row: Row = {"step": int(start[1])}
+            row: Row = {}
             for pair in line[start.end() :].split(" - "):
                 key, _, value = pair.partition(":")
-                if number := _VERL_VALUE.match(value.strip()):
-                    with suppress(ValueError):
-                        row[key] = float(number[1])
-            row.pop("training/global_step", None)  # the same as step, but absent from validation lines
-            rows.append(row)
+                row |= _figure(key, value)
+            rows.append(_verl_row(int(start[1]), row))
     return {"": rows} if rows else None
+
+
+def read_printed_rows(text: str, path: Path) -> Tables | None:
+    """The Python dicts that TRL prints, and that OpenRLHF prints after `Global step N:`."""
+    rows: list[Row] = []
+    for line in text.splitlines():
+        before, brace, rest = _COLOUR.sub("", line).rstrip().partition("{'")
+        row: Row = {}
+        for key, value in _PRINTED_PAIR.findall(brace + rest) if rest.endswith("}") else []:
+            row |= _figure(key, value)
+        if step := _OPENRLHF_STEP.search(before):
+            rows.append(row | {"step": int(step[1])})
+        elif "loss" in row or "entropy" in row:
+            rows.append(row)
+        elif rows:  # TRL prints no step, and an evaluation follows the step that it belongs to
+            rows[-1] |= {key: value for key, value in row.items() if is_evaluation(key)}
+    return {"": rows} if rows else None
+
+
+def _figure(key: str, printed: str) -> Row:
+    with suppress(ValueError):
+        return {key: float(_WRAPPER.sub("", printed.strip()))}
+    return {}
+
+
+def _is_nested(row: Row) -> bool:
+    return row.keys() == {"step", "data"} and isinstance(row["data"], dict)
+
+
+def _verl_row(step: int, figures: Row) -> Row:
+    figures.pop("training/global_step", None)  # the same as step, but absent from validation rows
+    return figures | {"step": step}
 
 
 FORMATS: dict[str, Callable[[str, Path], Tables | None]] = {
     "TRL's trainer_state.json": read_trainer_state,
     "JSON lines": read_json_lines,
     "verl's console log": read_verl_console,
+    "TRL's or OpenRLHF's console log": read_printed_rows,
     "CSV": read_csv,
 }

@@ -1,7 +1,7 @@
 """One run as arrays, and how a log's rows become one."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -12,10 +12,14 @@ import numpy as np
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs.logs import columns
 from rlvr_entropy.runs.logs.columns import Row
+from rlvr_entropy.runs.measures import mean_of_readings
+from rlvr_entropy.runs.tallies import Tally
 
 MAX_TOKEN_ENTROPY = 14.0  # nats: a uniform choice among more than a million tokens
 _ROUNDING = 1e-4  # a collapsed policy's entropy can come out just below 0
 MAX_CELLS = 50_000_000
+# These never read the entropy, so no gain or bound of theirs is at fault.
+_OPEN_LOOP = ("none", "constant", "linear_schedule", "exponential_schedule")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,8 @@ class RunLog:
     algorithm: str | None = None
     controller: str | None = None
     actuator: str | None = None
+    floor: bool = False  # the target is a floor, and the band's top a ceiling
+    tallies: tuple[Tally, ...] = ()
     source: Path | None = None
     samples: Path | None = None
     notes: tuple[str, ...] = ()
@@ -43,6 +49,18 @@ class RunLog:
     def band(self) -> tuple[np.ndarray, np.ndarray] | None:
         low, high = self.columns.get("entropy_target_low"), self.columns.get("entropy_target_high")
         return None if low is None or high is None else (low, high)
+
+    @property
+    def steered(self) -> bool:
+        """Whether a feedback law ran. A log that names none shows it by a coefficient that moves."""
+        if self.controller is not None:
+            return self.controller not in _OPEN_LOOP
+        return self.coef is not None and bool(np.fmin.reduce(self.coef) < np.fmax.reduce(self.coef))
+
+    @property
+    def controlled(self) -> bool:
+        """Whether that law acted in most steps. Above a floor it does nothing."""
+        return self.steered and not mean_of_readings(self.columns.get("acting", np.empty(0))) <= 0.5
 
 
 def assemble(name: str, source: Path, rows: list[Row], chosen: str | None, allow_unread: bool) -> RunLog:
@@ -57,7 +75,7 @@ def _assemble(name: str, source: Path, rows: list[Row], chosen: str | None) -> R
     names = dict.fromkeys(key for row in rows for key in row)
     if len(names) * len(rows) > MAX_CELLS:
         raise InputError(f"{len(rows):,} rows of {len(names):,} columns exceed {MAX_CELLS:,} values")
-    entropy_key, step_key = columns.find_entropy(names, chosen), columns.find(names, columns.STEP)
+    entropy_key, step_key = columns.find_entropy(names, chosen), _step_column(names, rows)
     if entropy_key == step_key:
         raise InputError(f"{step_key} counts the steps; give --entropy-column the mean entropy per token")
     by_step, abandoned = _merge_steps(rows, step_key, entropy_key)
@@ -87,6 +105,9 @@ def _assemble(name: str, source: Path, rows: list[Row], chosen: str | None) -> R
     for ours, theirs in columns.RENAMED.items():
         if key := columns.find(series, theirs):
             series[ours] = series[key]
+    for key in list(series):
+        if reward := columns.ONE_REWARD.fullmatch(columns.plain(key)):
+            series[f"reward/{reward[1]}"] = series.pop(key)
     notes = [f"A restart replaced {abandoned} earlier steps."] if abandoned else []
     if step_key is None:
         notes.append("The log has no step column, so its rows are counted as steps.")
@@ -105,9 +126,28 @@ def _assemble(name: str, source: Path, rows: list[Row], chosen: str | None) -> R
         algorithm=label("algorithm"),
         controller=label("controller"),
         actuator=label("actuator"),
+        floor=label("entropy_target_kind") == "floor",
+        tallies=tuple(Tally.read(each) for row in merged for each in _tallies(row)),
         source=source,
         notes=tuple(notes),
     )
+
+
+def _tallies(row: Row) -> list[Any]:
+    return row["tallies"] if isinstance(row.get("tallies"), list) else []
+
+
+def _step_column(names: Iterable[str], rows: list[Row]) -> str | None:
+    """One of the usual names, or else the counter, such as grpo_step, that the most rows have."""
+    if usual := columns.find(names, columns.STEP):
+        return usual
+    cells = {
+        name: [_number(row[name]) for row in rows if not _is_gap(row.get(name))]
+        for name in names
+        if columns.COUNTER.fullmatch(columns.plain(name))
+    }
+    counters = [name for name, values in cells.items() if values and all(map(float.is_integer, values))]
+    return max(counters, key=lambda name: len(cells[name]), default=None)
 
 
 def _merge_steps(rows: list[Row], step_key: str | None, entropy_key: str) -> tuple[dict[int, Row], int]:
