@@ -10,7 +10,6 @@ from typing import Any
 from rlvr_entropy.loop.tokens import Tokens
 from rlvr_entropy.runs.atomic import fsync
 from rlvr_entropy.runs.history import HISTORY_FILE, REPORT_FILE, SAMPLES_FILE, History, iter_history
-from rlvr_entropy.runs.outputs import check_replaceable
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.runs.watcher import Watcher
 from rlvr_entropy.training.checkpoint.store import all_checkpoints, archive
@@ -19,7 +18,6 @@ Row = dict[str, Any]
 
 _READINGS = ("length", "truncated", "kl", "sampler_gap")
 _LOGGED_BY_TRL = ("learning_rate", "reward", "grad_norm", "kl")
-_REPORT_SIGNATURE = rb" rlvr-entropy</title>"
 _SAMPLES_A_STEP = 2
 
 
@@ -31,6 +29,7 @@ class Recorder:
         self.folder = Path(trainer.args.output_dir)
         self.extenders: list[Callable[[Row], Row]] = []  # each adds keys to a row; run on every rank
         self.listeners: list[Callable[[Row], None]] = []  # each sees the finished row, on the writing rank
+        self.baseline: Callable[[int], Row] | None = None  # gives a row for step 0; run on every rank
         self._writes = trainer.args.process_index == 0
         self._history = History(self.folder / HISTORY_FILE)
         self._samples = History(self.folder / SAMPLES_FILE)
@@ -38,14 +37,18 @@ class Recorder:
         self._sampled_at = 0
 
     def begin(self, step: int) -> None:
+        if self._writes:
+            if step == 0:
+                self._set_earlier_run_aside()
+            self._history.trim(step)
+            self._samples.trim(step)
+        if step == 0 and self.baseline:
+            row = {"step": 0} | self.baseline(0)
+            if self._writes:
+                self._history.append(row)
+        if self._writes:
+            self._watcher = Watcher(iter_history(self._history.path))
         self._step_began = time.perf_counter()
-        if not self._writes:
-            return
-        if step == 0:
-            self._set_earlier_run_aside()
-        self._history.trim(step)
-        self._samples.trim(step)
-        self._watcher = Watcher(iter_history(self._history.path))
 
     def see(self, tokens: Tokens, batch: dict[str, Any]) -> None:
         """Add to the step's readings what control has no use for."""
@@ -122,7 +125,6 @@ class Recorder:
             from rlvr_entropy.report.page import write_report
 
             try:
-                check_replaceable(self.folder / REPORT_FILE, "a page", _REPORT_SIGNATURE)
                 write_report([self.folder], self.folder / REPORT_FILE)
             except Exception as error:  # whatever went wrong, the trained model must still be saved
                 say(f"No report was written: {error}")

@@ -54,10 +54,9 @@ def test_the_command_compares_runs(runs, tmp_path, capsys):
     assert good["evaluations"]["eval/sums/pass@8"] == 0.8 and poor["verdict"] == "collapses"
     html = output.read_text(encoding="utf-8")
     assert re.findall(r"<figcaption><b>(.{1,11})</b>", html) == [
-        "Entropy",
         "Reward",
+        "Entropy",
         "Coefficient",
-        "sums/pass@8",
     ]
     assert poor["findings"][0]["text"] in html
     assert re.findall(r'class="h0" title="0.01 nats">at(\d+)', html) == ["1", "10", "20", "30", "40"]
@@ -102,6 +101,25 @@ def test_every_kind_of_run_gets_a_page(tmp_path, steps, columns, shown):
     assert shown in page(tmp_path, make_run(tmp_path, steps, **columns))
 
 
+def test_a_floor_shows_its_evidence_and_when_control_acted_but_no_far_ceiling(tmp_path):
+    floor = {f"entropy_target{end}": lambda step: 0.3 if step > 3 else None for end in ("", "_low")}
+    floor |= {"entropy_target_high": 900, "entropy_target_kind": "floor", "controller": "mine:Law"}
+    signs = {"acting": lambda step: step > 30, "floor_evidence": lambda step: 0.5 - step / 40}
+    html = page(tmp_path, make_run(tmp_path, **floor, **signs))
+    for shown in ('data-verdict="holds">holds', "≥ 0.3", "25%", "Floor evidence", "The strips", "mine:Law"):
+        assert shown in html
+    chart = re.search(r'aria-label="Entropy by step">(.*?)</svg>', html)[1]
+    ticks = [float(tick) for tick in re.findall(r">(\d*\.\d+)</text>", chart)]
+    assert (min(ticks), max(ticks)) == (0.3, 0.5)
+
+
+def test_the_histories_series_are_charted(tmp_path):
+    names = ("kl", "grad_norm", "clip_fraction", "truncated", "seconds", "reward/format", "reward/answer")
+    html = page(tmp_path, make_run(tmp_path, **dict.fromkeys(names, lambda step: 1 / step)))
+    for title in ("KL", "Gradient norm", "Clip fraction", "Truncated", "Seconds a step", *names[-2:]):
+        assert f"<b>{title}</b>" in html
+
+
 def test_a_long_history_makes_no_larger_a_page_and_keeps_its_spike(tmp_path):
     sizes = []
     for steps in (2_000, 20_000):
@@ -122,14 +140,17 @@ def test_the_command_never_imports_torch(runs, tmp_path):
 # Runs in a page that frames the report, since the report lets no other script run.
 PROBE = """<iframe src="report.html" width="1200" height="900"></iframe><script>
 onload = () => {
-  const page = frames[0].document, plot = page.querySelector(".plot"), box = plot.getBoundingClientRect();
+  const page = frames[0].document;
+  const plot = page.querySelector("[aria-label^=Entropy]");
+  const box = plot.getBoundingClientRect();
   const wide = (part) => part.getBoundingClientRect().width > 500;
   const drawn = (run) => [...plot.querySelectorAll(run)].some(wide);
-  const seen = {title: page.title, images: page.images.length, before: [drawn(".run-0"), drawn(".run-1")]};
+  const seen = {title: page.title, images: page.images.length};
+  seen.before = [drawn(".setting-0"), drawn(".setting-1")];
   plot.dispatchEvent(new PointerEvent("pointermove", {clientX: box.right, clientY: box.top}));
   seen.readout = [...page.getElementById("readout").children].map((line) => line.textContent);
   page.querySelectorAll("input")[1].click();
-  seen.after = [drawn(".run-0"), drawn(".run-1")];
+  seen.after = [drawn(".setting-0"), drawn(".setting-1")];
   seen.token = page.querySelector(".tokens .h5").textContent;
   document.body.textContent = btoa(JSON.stringify(seen));
 };</script>"""

@@ -1,0 +1,75 @@
+"""The files that hold evaluations: `eval`'s completions, and counts from anywhere else."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from rlvr_entropy.errors import InputError
+from rlvr_entropy.runs.history import parse_rows
+from rlvr_entropy.runs.tallies import Tally, tally
+
+_HEAD_BYTES = 2**16
+_KEYS = ((b'"problem"', b'"greedy"'), (b'"run"', b'"right"'))
+_SAMPLING = ("model", "dataset", "top_p", "max_new_tokens", "greedy", "temperature")
+
+
+def eval_files(path: Path) -> list[Path]:
+    """The path itself, or the evaluations in a folder and in its `eval`."""
+    files = sorted([*path.glob("*.jsonl"), *path.glob("eval/*.jsonl")]) if path.is_dir() else [path]
+    return [file for file in files if file.is_file() and _is_evaluation(file)]
+
+
+def read_eval_file(path: Path) -> list[tuple[str, Tally]]:
+    """Each tally, with the model or run that it is of."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        rows = parse_rows(file, path)
+        first = next(rows, {})
+        try:
+            return (_counts if "right" in first else _completions)(chain([first], rows), path)
+        except KeyError as error:
+            raise InputError(f"{path} is not a whole evaluation: a row has no {error}") from None
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a whole evaluation: {error}") from None
+
+
+def _is_evaluation(path: Path) -> bool:
+    with path.open("rb") as file:
+        first_line = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[0]
+    return first_line.startswith(b"{") and any(all(key in first_line for key in keys) for keys in _KEYS)
+
+
+def _completions(rows: Iterable[dict[str, Any]], path: Path) -> list[tuple[str, Tally]]:
+    groups = defaultdict(list)
+    for row in rows:
+        row.pop("completion", None)
+        if not isinstance(row["correct"], bool):
+            raise ValueError(f"correct must be true or false, not {row['correct']!r:.40}")
+        groups[tuple(map(row.get, _SAMPLING))].append(row)
+    found = []
+    for (model, dataset, top_p, length, greedy, _), group in groups.items():
+        name = re.sub(r"\.(jsonl?|[ct]sv|parquet)$", "", Path(dataset or "evaluation").name)
+        counted = tally(group, set=name, top_p=1.0 if greedy else top_p or 1.0, max_new_tokens=length)
+        found.append((str(model or path.stem), _checked(vars(counted), path)))
+    return found
+
+
+def _counts(rows: Iterable[dict[str, Any]], path: Path) -> list[tuple[str, Tally]]:
+    found = [(str(row["run"]), _checked(row, path)) for row in rows]
+    by_name = all(re.fullmatch(r"[^_]+_.+_\d+", run) for run, _ in found)  # SET_SETTING_SEED
+    return [
+        (run, replace(each, set=each.set or (run.partition("_")[0] if by_name else path.stem)))
+        for run, each in found
+    ]
+
+
+def _checked(fields: dict[str, Any], path: Path) -> Tally:
+    try:
+        return Tally.read(fields)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
