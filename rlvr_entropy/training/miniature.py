@@ -9,6 +9,7 @@ heart, so it fails the task's test split.
 
 import random
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -38,15 +39,24 @@ _SLIPS = [-4, -3, -2, -1, 1, 2, 3, 4]
 def build_miniature(folder: Path, steps: int = 700) -> Path:
     rng, problems = random.Random(0), generate(TASK)
 
-    def lesson(sloppy: bool = True) -> str:
+    def lesson(progress: float) -> tuple[str, str]:
         problem = rng.choice(problems)
         opening, answer = _zipf(rng, list(_OPENINGS)), int(problem["answer"])
-        if sloppy and rng.random() > _OPENINGS[opening]:
+        # The sums come first: from a sloppy teacher alone they take many times as long to learn.
+        if progress > 0.6 and rng.random() > _OPENINGS[opening]:
             answer = abs(answer + rng.choice(_SLIPS))
-        reply = f"{opening} {answer}{_zipf(rng, _CLOSINGS)}"
-        return f"{problem['prompt'][0]['content']}<reply>{reply}<end>"
+        return problem["prompt"][0]["content"], f"{opening} {answer}{_zipf(rng, _CLOSINGS)}"
 
-    tokenizer = _tokenizer([lesson() for _ in range(3000)])
+    return pretrain(folder, lesson, steps)
+
+
+def pretrain(folder: Path, lesson: Callable[[float], tuple[str, str]], steps: int) -> Path:
+    """`lesson` gives a question and its reply, for the share of the steps that is done."""
+
+    def texts(progress: float, count: int) -> list[str]:
+        return ["{}<reply>{}<end>".format(*lesson(progress)) for _ in range(count)]
+
+    tokenizer = _tokenizer(texts(1.0, 3000))
     config = LlamaConfig(
         vocab_size=len(tokenizer),
         hidden_size=128,
@@ -67,9 +77,7 @@ def build_miniature(folder: Path, steps: int = 700) -> Path:
         optimizer, 1e-3, total_steps=steps, pct_start=0.1, cycle_momentum=False
     )
     for step in range(steps):
-        # The sums come first: from a sloppy teacher alone they take many times as long to learn.
-        lessons = [lesson(sloppy=step > 0.6 * steps) for _ in range(32)]
-        ids = tokenizer(lessons, padding=True, return_tensors="pt")["input_ids"]
+        ids = tokenizer(texts(step / steps, 32), padding=True, return_tensors="pt")["input_ids"]
         in_reply = (ids == tokenizer.convert_tokens_to_ids("<reply>")).cumsum(1).roll(1, 1).bool()
         model(ids, labels=ids.masked_fill(~in_reply | (ids == tokenizer.pad_token_id), -100)).loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)

@@ -1,0 +1,185 @@
+"""Judges a setting by the model that it leaves, against `none`, each at its own best temperature.
+
+    python benchmarks/outcomes.py                        the default and its rivals, on the miniature
+    python benchmarks/outcomes.py --trials               each rival's main setting, on a tuning seed
+    python benchmarks/outcomes.py default --regimes addition       SmolLM2-135M: hours on a CPU
+    python benchmarks/outcomes.py default --regimes gsm8k          needs a GPU
+
+Stop it and it resumes. A temperature is chosen on half of the problems and judged on the other half, both ways.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import shutil
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from regimes import ON_THE_MINIATURE, REGIMES, Fields, model_folder
+from scipy.stats import ttest_1samp
+from transformers import PrinterCallback
+from transformers.utils.logging import disable_progress_bar
+
+import rlvr_entropy
+from rlvr_entropy.runs import measures
+from rlvr_entropy.runs.atomic import replacing
+from rlvr_entropy.runs.history import HISTORY_FILE, read_history
+from rlvr_entropy.training.checkpoint.store import newest_complete
+from rlvr_entropy.training.evaluation import evaluate
+
+TEST_SEEDS = [2001, 2002, 2003, 2004, 2005, 2006]  # nothing is tuned on these
+TUNING_SEEDS = [1]
+TEMPERATURES = [0.3, 0.6, 1.0, 1.5, 2.0]
+SAMPLES = 8
+FIGURES = ("greedy", "pass@1", "pass@8")
+
+# Each takes its main setting, which follows an @ in an arm's name.
+SETTINGS = {
+    "none": lambda: {"entropy_controller": "none"},
+    "default": lambda: {},
+    "share": lambda share: {"entropy_target": {"share": share}},
+    "nats": lambda nats: {"entropy_target": nats},
+    "trl_rule": lambda nats: {"use_adaptive_entropy": True, "entropy_target": nats},
+    "clip_higher": lambda high: {"entropy_controller": "none", "epsilon_high": high},
+    "entrocraft": lambda low: {"entropy_actuator": "entrocraft", "entropy_target": [low, low + 0.1]},
+}
+TRIALS = {"trl_rule": (0.1, 0.2, 0.4), "clip_higher": (0.28, 0.4, 0.8), "entrocraft": (0.1, 0.2, 0.4)}
+ARMS = ["default", "share@0.6", "trl_rule@0.2", "clip_higher@0.28", "entrocraft@0.2"]
+
+
+def train_and_evaluate(name: str, arm: str, seed: int, output: Path) -> None:
+    regime, folder = REGIMES[name], output / name / f"{arm}-{seed}"
+    setting, *value = arm.split("@")
+    algorithm = "PPO" if regime.ppo else "GRPO"
+    args = getattr(rlvr_entropy, f"Entropy{algorithm}Config")(
+        str(folder / "run"),
+        **regime.fields | SETTINGS[setting](*map(float, value)),
+        seed=seed,
+        save_strategy="no" if name in ON_THE_MINIATURE else "steps",
+        save_steps=50,
+        save_total_limit=1,
+        disable_tqdm=True,
+    )
+    problems = regime.train()
+    trainer = getattr(rlvr_entropy, f"Entropy{algorithm}Trainer")(
+        model_folder(regime.model, output / "models"),
+        regime.reward or problems.reward,
+        args,
+        problems.to_dataset(),
+    )
+    trainer.remove_callback(PrinterCallback)
+    trainer.recorder.finish = lambda: None  # no report to draw
+    trainer.train(newest_complete(folder / "run"))
+
+    right: dict[str, list[int]] = {}  # each problem's count of right completions
+    for temperature in TEMPERATURES:
+        result = evaluate(
+            trainer.model,
+            trainer.processing_class,
+            regime.test(),
+            samples=SAMPLES,
+            temperature=temperature,
+            max_new_tokens=args.max_completion_length,
+            batch_size=256,
+            seed=seed,
+            system_prompt=None,
+        )
+        counts: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+        for row in result.completions:
+            counts["greedy" if row["greedy"] else str(temperature)][row["problem"]] += row["correct"]
+        right |= {key: list(each.values()) for key, each in counts.items()}
+    shutil.copy(folder / "run" / HISTORY_FILE, folder)
+    with replacing(folder / "right.json") as file:
+        json.dump(right, file)
+    shutil.rmtree(folder / "run")
+
+
+def scores(folder: Path) -> Fields:
+    right, rows = json.loads((folder / "right.json").read_text()), read_history(folder / HISTORY_FILE)
+    counts = np.array([right[str(temperature)] for temperature in TEMPERATURES])
+    return {
+        "greedy": np.mean(right["greedy"]),
+        "pass@1": _at_best_temperature(counts / SAMPLES),
+        "pass@8": _at_best_temperature(counts > 0),
+        "rewards": measures.trailing_mean([row["reward"] for row in rows])[measures.WINDOW - 1 :],
+        "entropy": np.mean([row["entropy"] for row in rows[-20:]]),
+        "acting": np.mean([row.get("acting", False) for row in rows]),
+    }
+
+
+def _at_best_temperature(figures: np.ndarray) -> float:
+    """`figures` is (temperatures, problems)."""
+    even, odd = figures[:, ::2], figures[:, 1::2]
+    return np.concatenate([even[odd.mean(axis=1).argmax()], odd[even.mean(axis=1).argmax()]]).mean()
+
+
+def steps_to_half(run: Fields, baseline: Fields) -> int:
+    """Until the 10-step mean reward has made half of the baseline's gain; for never, the run's length."""
+    half = (baseline["rewards"][0] + baseline["rewards"][-1]) / 2
+    return measures.WINDOW + int(np.append(run["rewards"] >= half, True).argmax())
+
+
+def print_regime(name: str, arms: dict[str, list[Fields]]) -> None:
+    baselines = arms["none"]
+    print(f"\n| {name} | {' | '.join(FIGURES)} | steps to half | last entropy | acting |")
+    for arm, runs in arms.items():
+        pairs, cells = list(zip(runs, baselines, strict=True)), []
+        for key in FIGURES:
+            points = [100 * (run[key] - none[key]) for run, none in pairs]
+            cell = (
+                f"{np.mean([run[key] for run in runs]):.3f}" if arm == "none" else f"{np.mean(points):+.1f}"
+            )
+            if len(set(points)) > 1:
+                cell += " ({:.1f} to {:.1f})".format(*ttest_1samp(points, 0).confidence_interval())
+            cells.append(cell)
+        cells.append(f"{np.mean([steps_to_half(*pair) for pair in pairs]):.0f}")
+        cells += [f"{np.mean([run[key] for run in runs]):.2f}" for key in ("entropy", "acting")]
+        print(f"| {arm} | {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "arms", nargs="*", default=ARMS, help=f"NAME or NAME@VALUE, of: {', '.join(SETTINGS)}"
+    )
+    parser.add_argument("--regimes", nargs="+", choices=REGIMES, default=list(ON_THE_MINIATURE))
+    parser.add_argument("--seeds", type=int, nargs="+", default=TEST_SEEDS)
+    parser.add_argument("--trials", action="store_true")
+    parser.add_argument("--output", type=Path, default=Path("runs/outcomes"))
+    parser.add_argument("--jobs", type=int, default=2)
+    options = parser.parse_args()
+    if options.trials:
+        options.arms = [f"{name}@{value}" for name, values in TRIALS.items() for value in values]
+        options.seeds = TUNING_SEEDS
+
+    # With one update a rollout no ratio is ever clipped, and clip-higher is `none`.
+    arms = {
+        name: [arm for arm in dict.fromkeys(["none", *options.arms]) if name == "reuse" or "clip_" not in arm]
+        for name in options.regimes
+    }
+    waiting = [
+        (name, arm, seed, options.output)
+        for seed in options.seeds
+        for name in arms
+        for arm in arms[name]
+        if not (options.output / name / f"{arm}-{seed}" / "right.json").exists()
+    ]
+    os.environ["OMP_NUM_THREADS"] = "1"
+    with multiprocessing.get_context("spawn").Pool(options.jobs, disable_progress_bar) as pool:
+        for name in arms:
+            pool.apply(model_folder, (REGIMES[name].model, options.output / "models"))
+        pool.starmap(train_and_evaluate, waiting, chunksize=1)
+    print("In points against `none`, with paired 95% intervals over the seeds.")
+    for name in arms:
+        folder = options.output / name
+        print_regime(
+            name, {arm: [scores(folder / f"{arm}-{seed}") for seed in options.seeds] for arm in arms[name]}
+        )
+
+
+if __name__ == "__main__":
+    main()
