@@ -9,8 +9,8 @@ from rlvr_entropy.report.panels import Curve, Panel, over_seeds
 from rlvr_entropy.runs.comparison import Setting, Table
 from rlvr_entropy.runs.comparison.intervals import Difference
 from rlvr_entropy.runs.comparison.results import subject
-from rlvr_entropy.runs.comparison.tables import Row
-from rlvr_entropy.runs.tallies import Tally
+from rlvr_entropy.runs.comparison.tables import Row, is_share
+from rlvr_entropy.runs.tallies import Tally, confidence_interval
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,14 @@ def headings(table: Table) -> dict[str, str]:
     wanted = [name for name in ("greedy", "best pass@1", f"best pass@{k}", f"best maj@{k}") if name in names]
     chose = len(_temperatures(table)) > 1
     return {name: name if chose else name.removeprefix("best ") for name in wanted or names}
+
+
+def spread(row: Row, measure: str) -> str:
+    """The range of a figure's seeds, or one seed's interval over problems."""
+    scores, form = row.scores(measure), ".1%" if is_share(measure) else ".4g"
+    if len(scores) > 1:
+        return f"seeds {scores.mean(axis=1).min():{form}} to {scores.mean(axis=1).max():{form}}"
+    return " to ".join(f"{end:{form}}" for end in confidence_interval(scores[0])) if scores.size > 1 else ""
 
 
 def panels(table: Table, settings: list[Setting]) -> list[Panel]:
@@ -87,11 +95,10 @@ def _by_step(table: Table, rows: dict[int, Row], measure: str, title: str) -> Pa
 
 
 def _by_k(index: int, row: Row) -> Curve | None:
-    ks = [int(name.partition("@")[2]) for name in row.means if name.startswith("best pass@")]
-    if not ks:
+    if not (ks := _ks(row)):
         return None
-    seeds = np.array([row.scores(f"best pass@{k}").mean(axis=1) for k in sorted(ks)])
-    return Curve(index, np.array(sorted(ks)), seeds.mean(axis=1), seeds.min(axis=1), seeds.max(axis=1))
+    seeds = np.array([row.scores(f"best pass@{k}").mean(axis=1) for k in ks])
+    return Curve(index, np.array(ks), seeds.mean(axis=1), seeds.min(axis=1), seeds.max(axis=1))
 
 
 def _trade_off(index: int, row: Row, k: int, temperatures: list[float]) -> Curve | None:
@@ -115,5 +122,9 @@ def _temperatures(table: Table) -> list[float]:
 
 def _largest_k(table: Table) -> int:
     """That every setting with samples has."""
-    ks = [{int(name[10:]) for name in row.means if name.startswith("best pass@")} for row in table.rows]
-    return max(set.intersection(*[each for each in ks if each] or [{1}]), default=1)
+    shared = [set(ks) for row in table.rows if (ks := _ks(row))]
+    return max(set.intersection(*shared), default=1) if shared else 1
+
+
+def _ks(row: Row) -> list[int]:
+    return sorted(int(name.partition("@")[2]) for name in row.means if name.startswith("best pass@"))

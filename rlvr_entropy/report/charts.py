@@ -127,10 +127,15 @@ def _style(curve: Curve) -> dict[str, Any]:
     return {"color": COLOURS[curve.setting % len(COLOURS)], "gid": f"setting-{curve.setting}"}
 
 
+def _in_view(curve: Curve) -> Any:
+    """A temperature that ruins a model runs off the chart, or it would squash the useful ones."""
+    return curve.line >= curve.line.max() - 0.25 if curve.marks else slice(None)
+
+
 def _scale_y(axes: Axes, panel: Panel) -> bool:
     shaded = [*panel.targets, *(panel.curves if len(panel.curves) <= SHADED_UP_TO else [])]
-    lines = [curve.line for curve in [*panel.curves, *panel.floors]]
-    ranges = [end for curve in shaded for end in (curve.low, curve.high)]
+    lines = [curve.line[_in_view(curve)] for curve in [*panel.curves, *panel.floors]]
+    ranges = [end[_in_view(curve)] for curve in shaded for end in (curve.low, curve.high)]
     values = np.concatenate([*lines, *ranges, [0.0] * panel.has_zero_line])
     low, high = np.nanmin(values), np.nanmax(values)
     # On a linear axis one runaway or one spike would flatten every other run.
@@ -152,7 +157,7 @@ def _scale_y(axes: Axes, panel: Panel) -> bool:
 
 
 def _scale_x(axes: Axes, panel: Panel, ticks: int) -> None:
-    x = np.concatenate([curve.x for curve in [*panel.curves, *panel.targets]])
+    x = np.concatenate([curve.x[_in_view(curve)] for curve in [*panel.curves, *panel.targets]])
     is_step = panel.x == "step"
     axes.set_xscale("log" if panel.x == "k" else "linear")
     if panel.x == "k":

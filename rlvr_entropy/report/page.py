@@ -113,6 +113,7 @@ def _render(report: Report) -> str:
         "marks": [*charts.MARKS.values()],
         "edges": samples.SHADE_EDGES,
         "headings": accuracy.headings,
+        "spread": accuracy.spread,
         "scale": accuracy.Scale.of,
         **{each.__name__.lstrip("_"): each for each in (show, signed, is_share, course, _spark, _by_kind)},
     }

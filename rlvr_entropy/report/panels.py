@@ -106,8 +106,8 @@ def evaluation_panels(settings: Seeds) -> list[Panel]:
             name for logs in settings for run in logs if not run.tallies for name in run.evaluations
         )
     )
-    panels = []
-    for name in names[:_MAX_EVALUATIONS]:
+    panels: dict[tuple, Panel] = {}
+    for name in names:
         curves = []
         for index, logs in enumerate(settings):
             seeds = []
@@ -116,8 +116,10 @@ def evaluation_panels(settings: Seeds) -> list[Panel]:
                 ends = (run.evaluations.get(name + end, (step, line)) for end in ("_low", "_high"))
                 seeds.append(_binned(index, step, line, *(np.interp(step, *end) for end in ends)))
             curves += over_seeds(seeds)
-        panels.append(Panel(name.removeprefix("eval/"), "by step", curves, is_evaluation=True))
-    return panels
+        # verl logs one series as both its score and its reward.
+        lines = tuple((curve.setting, *curve.line) for curve in curves)
+        panels.setdefault(lines, Panel(name.removeprefix("eval/"), "", curves, is_evaluation=True))
+    return [each for each in panels.values() if any(len(c.x) > 1 for c in each.curves)][:_MAX_EVALUATIONS]
 
 
 def detail_panels(settings: Seeds) -> list[Panel]:

@@ -106,6 +106,26 @@ def test_evals_files_join_their_runs_and_pair_only_on_the_same_problems(tmp_path
     assert found["results"][1]["means"] == {"other": {"greedy": 1}}
 
 
+def test_one_model_evaluated_in_two_ways_keeps_both(tmp_path, report):
+    files = [
+        eval_file(tmp_path / f"{name}.jsonl", "org/model", [True, each])
+        for name, each in (("a", True), ("b", True), ("c", False))
+    ]
+    assert report(*files)["results"][0]["means"] == {
+        "org/model": {"greedy": 1},
+        "org/model (c)": {"greedy": 0.5},
+    }
+
+
+def test_a_higher_training_reward_is_not_called_better(tmp_path, report):
+    for seed in (1, 2, 3):
+        for name, reward in (("auto", 0.8), ("none", 0.4 + seed / 100)):
+            row = {"reward": reward}
+            make_run(tmp_path / f"{name}-{seed}", 0, last_row=row, seed=seed, entropy_controller=name)
+    (found,) = report(tmp_path)["comparisons"]
+    assert found["conclusion"] == "higher" and found["text"].startswith("auto ends higher than none")
+
+
 @pytest.mark.parametrize(
     ("row", "message"),
     [

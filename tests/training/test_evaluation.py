@@ -106,7 +106,8 @@ def test_several_temperatures_give_what_each_gives_alone(miniature, tmp_path, mo
     both, cool, hot = (run_eval(capsys, *words, *each) for each in ([0.6, 3], [0.6], [3]))
     assert both["temperatures"] == cool["temperatures"] + hot["temperatures"]
     assert both["pass@1"] == cool["pass@1"] > hot["pass@1"] == both["T=3/pass@1"]
-    assert main(["report", both["completions"], "--json"]) == 0
+    (tmp_path / "saved.json").write_text(json.dumps(both, indent=2))
+    assert main(["report", "saved.json", both["completions"], "--json"]) == 0
     (means,) = json.loads(capsys.readouterr().out)["results"][0]["means"].values()
     for name, there in {"greedy": "greedy", "maj@4": "maj@4 at 0.6", "T=3/pass@2": "pass@2 at 3"}.items():
         assert means[there] == pytest.approx(both[name])

@@ -1,5 +1,6 @@
 """The files that hold evaluations: `eval`'s completions, and counts from anywhere else."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,36 +13,52 @@ from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs.history import parse_rows
 from rlvr_entropy.runs.tallies import Tally, tally
 
-_HEAD_BYTES = 2**16
-_KEYS = ((b'"problem"', b'"greedy"'), (b'"run"', b'"right"'))
+_HEAD = 2**16  # characters
+_KEYS = (('"problem"', '"greedy"'), ('"run"', '"right"'))
+_SAVED_FIGURES = re.compile(
+    r'(?s)\{\s*"model":.*"completions": ("(?:[^"\\]|\\u[0-9a-f]{4})+\.jsonl")\s*\}\s*$'
+)
 _SAMPLING = ("model", "dataset", "top_p", "max_new_tokens", "greedy", "temperature")
 
 
 def eval_files(path: Path) -> list[Path]:
-    """The path itself, or the evaluations in a folder and in its `eval`."""
+    """The path itself, the file that its saved `eval --json` names, or those in a folder and its `eval`."""
+    if path.is_file() and (named := _SAVED_FIGURES.match(_head(path))):
+        completions = Path(json.loads(named[1], strict=False))
+        for found in (completions, path.parent / completions, path.with_name(completions.name)):
+            if found.is_file() and _is_evaluation(found):
+                return [found]
+        raise InputError(f"{path} holds only an evaluation's means; give its completions, {completions}")
     files = sorted([*path.glob("*.jsonl"), *path.glob("eval/*.jsonl")]) if path.is_dir() else [path]
     return [file for file in files if file.is_file() and _is_evaluation(file)]
 
 
-def read_eval_file(path: Path) -> list[tuple[str, Tally]]:
-    """Each tally, with the model or run that it is of."""
+def read_eval_file(path: Path) -> dict[str, list[Tally]]:
+    """The tallies of each model or run."""
+    found = defaultdict(list)
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         rows = parse_rows(file, path)
         first = next(rows, {})
         try:
-            return (_counts if "right" in first else _completions)(chain([first], rows), path)
+            for model, each in (_counts if "right" in first else _completions)(chain([first], rows), path):
+                found[model].append(each)
         except KeyError as error:
             raise InputError(f"{path} is not a whole evaluation: a row has no {error}") from None
         except InputError:
             raise
         except (TypeError, ValueError) as error:
             raise InputError(f"{path} is not a whole evaluation: {error}") from None
+    return found
 
 
 def _is_evaluation(path: Path) -> bool:
-    with path.open("rb") as file:
-        first_line = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf").lstrip().partition(b"\n")[0]
-    return first_line.startswith(b"{") and any(all(key in first_line for key in keys) for keys in _KEYS)
+    first_line = _head(path).partition("\n")[0]
+    return first_line.startswith("{") and any(all(key in first_line for key in keys) for keys in _KEYS)
+
+
+def _head(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(_HEAD).lstrip()
 
 
 def _completions(rows: Iterable[dict[str, Any]], path: Path) -> list[tuple[str, Tally]]:

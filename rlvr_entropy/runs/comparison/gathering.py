@@ -40,15 +40,32 @@ def gather(paths: Sequence[Path], entropy_column: str | None = None) -> list[Run
         runs.append(Run(log.name, log, folder, list(log.tallies)))
 
     set_names = {each.digest: each.set for run in runs for each in run.tallies}
+    seen: dict[tuple[Any, ...], list[int]] = {}
     for file in {file.resolve(): file for files in evaluations.values() for file in files}.values():
-        for model, each in read_eval_file(file):
+        for model, tallies in read_eval_file(file).items():
             run, step = _owner(model, runs)
-            name = set_names.setdefault(each.digest, each.set) if each.digest else each.set
-            run.tallies.append(replace(each, set=name, step=step if each.step is None else each.step))
+            counts = {
+                (
+                    model,
+                    each.digest,
+                    each.set,
+                    each.step,
+                    each.temperature,
+                    each.top_p,
+                    each.samples,
+                ): each.right
+                for each in tallies
+            }
+            # The same model and sampling with other results, as from another prompt, get their own row.
+            if any(seen.setdefault(key, right) != right for key, right in counts.items()):
+                runs.append(run := Run(f"{run.name} ({file.stem})"))
+            for each in tallies:
+                name = set_names.setdefault(each.digest, each.set) if each.digest else each.set
+                run.tallies.append(replace(each, set=name, step=step if each.step is None else each.step))
 
-    counts = Counter(run.name for run in runs)
+    names = Counter(run.name for run in runs)
     for run in runs:  # runs that share a name are told apart by their files
-        if counts[run.name] > 1:
+        if names[run.name] > 1:
             run.name = f"{run.name} ({run.log.source if run.log else run.folder})"
     return runs
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,12 @@ _SHARE = re.compile(r"greedy|.*@")
 _STEPS_MAY_DIFFER_BY = 1.05
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Row:
     setting: Setting
     results: dict[Any, Result]  # by seed, in one order for every setting
 
-    @property
+    @cached_property
     def means(self) -> dict[str, float]:
         """Of each measure that all its seeds have."""
         first, *rest = (result.scores for result in self.results.values())
@@ -44,7 +45,9 @@ class Comparison:
         found = self.measures[self.measure]
         if min(len(self.row.results), len(self.baseline.results)) == 1:
             return "one seed"
-        return "better" if (found.low or 0) > 0 else "worse" if (found.high or 0) < 0 else "cannot tell"
+        # Lower entropy lifts the training reward by itself, so a higher one need not mean a better model.
+        up, down = ("higher", "lower") if self.subject.name == TRAINING_REWARD else ("better", "worse")
+        return up if (found.low or 0) > 0 else down if (found.high or 0) < 0 else "cannot tell"
 
     @property
     def text(self) -> str:
@@ -62,7 +65,8 @@ class Comparison:
             )
         if self.conclusion == "cannot tell":
             return f"Cannot tell {name} from {other}: {gap}. More {found.limited_by} would narrow that most."
-        return f"{name} is {self.conclusion} than {other}: {gap}."
+        verb = "ends" if self.subject.name == TRAINING_REWARD else "is"
+        return f"{name} {verb} {self.conclusion} than {other}: {gap}."
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -122,8 +126,8 @@ def compare(settings: list[Setting], baseline: str | None = None) -> list[Table]
             seeds = sorted((seed for seed, run in setting.runs.items() if run in results), key=str)
             row = Row(setting, {seed: results[setting.runs[seed]] for seed in seeds})
             rows += [row] if seeds and row.means else []
-        if not rows or (subject.name == TRAINING_REWARD and len(rows) == 1):
-            continue
+        if not rows or (len(rows) == 1 and not any(map(is_share, rows[0].means))):
+            continue  # one figure from a log, with nothing to set it against
         base = max(rows, key=lambda row: (row.setting in named, row.setting.is_uncontrolled))
         others = [row for row in rows if row is not base]
         comparisons = [found for row in others if (found := _against(subject, row, base))]

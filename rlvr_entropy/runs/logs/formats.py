@@ -38,15 +38,13 @@ def read_trainer_state(text: str, path: Path) -> Tables | None:
     rows = state.get("log_history") if isinstance(state, dict) else state
     if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
         raise InputError(f"{path} has no log_history list of rows; give TRL's trainer_state.json")
-    return {"": rows}
+    return {"": [*map(_flat, rows)]}
 
 
 def read_json_lines(text: str, path: Path) -> Tables | None:
     if not re.match(_JSON_START + r'\{\s*"', text):
         return None
-    rows = parse_rows(io.StringIO(text, newline=None), path)
-    # verl's file logger writes {"step": 1, "data": {...}}.
-    return {"": [_verl_row(row["step"], row["data"]) if _is_nested(row) else row for row in rows]}
+    return {"": [*map(_flat, parse_rows(io.StringIO(text, newline=None), path))]}
 
 
 def read_verl_console(text: str, path: Path) -> Tables | None:
@@ -85,8 +83,10 @@ def _figure(key: str, printed: str) -> Row:
     return {}
 
 
-def _is_nested(row: Row) -> bool:
-    return row.keys() == {"step", "data"} and isinstance(row["data"], dict)
+def _flat(row: Row) -> Row:
+    """verl's file logger writes {"step": 1, "data": {...}}."""
+    is_nested = row.keys() == {"step", "data"} and isinstance(row["data"], dict)
+    return _verl_row(row["step"], row["data"]) if is_nested else row
 
 
 def _verl_row(step: int, figures: Row) -> Row:
