@@ -43,11 +43,14 @@ def reward_fall(reward: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     """At each step: whether the reward lay far below its best so far, its 20-step mean, and that best."""
     mean = trailing_mean(reward, _STRETCH)
     best = np.fmax.accumulate(np.where(np.arange(len(mean)) < WINDOW // 2, np.nan, mean))
-    # Steps share rollouts and problems, so the noise is read off the means themselves too.
-    moves, steps = np.abs(mean[_STRETCH:] - mean[:-_STRETCH]), np.diff(reward[np.isfinite(reward)])
+    moves = np.abs(mean[_STRETCH:] - mean[:-_STRETCH])
+    steps = np.trim_zeros(np.diff(reward[np.isfinite(reward)]))
     if np.isfinite(moves).sum() < _STRETCH or not steps.size:
         return np.zeros(len(mean), dtype=bool), mean, best
-    noise = max(np.nanmedian(moves), steps.std() / np.sqrt(_STRETCH))
+    # Steps that reuse a rollout repeat its reward, so a mean holds fewer independent ones than it seems to.
+    changes = steps[steps != 0]
+    independent = max(1.0, _STRETCH * len(changes) / len(steps))
+    noise = max(np.nanmedian(moves), changes.std() / np.sqrt(independent))
     is_far = (mean < 0.6 * best) | (mean < mean[_STRETCH - 1])  # a run that learned has dips too
     return is_far & (best - mean > max(_LARGE, 4 * noise)), mean, best
 

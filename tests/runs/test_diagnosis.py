@@ -159,6 +159,12 @@ def test_noise_in_the_reward_is_rarely_taken_for_a_trend():
         assert sum(score(run).verdict == verdict for run in runs) >= 80
 
 
+def test_a_reused_rollouts_reward_is_not_counted_as_many():
+    steps = np.arange(1, 321)
+    rewards = np.repeat(np.linspace(0.3, 0.7, 20) + np.random.default_rng(0).normal(0, 0.12, (50, 20)), 16, 1)
+    assert sum(bool(diagnose(RunLog("", steps, np.full(320, 0.5), reward=each))) for each in rewards) <= 4
+
+
 @pytest.mark.filterwarnings("error")
 @given(
     st.lists(st.sampled_from([np.nan, 0.01, 0.2, 0.5, 0.5, 0.7, 3.0]), min_size=1, max_size=8),
