@@ -16,6 +16,7 @@ TOLERANCE = 0.1
 HOLDS_FROM = 0.8
 PARKED_ABOVE = 3.0  # nats
 RUNAWAY_FROM = 1.0  # nats: with no top to compare with, a smaller entropy is no runaway
+_USUAL_START = (0.4, 1.5)  # nats
 
 Band = tuple[ArrayLike, ArrayLike]
 
@@ -87,11 +88,12 @@ def states(
 
     ends = (band or (target, np.nan if floor else target)) if steered else (np.nan, np.nan)
     bottom, top = (np.asarray(end, dtype=float) for end in ends)
-    no_top = np.fmax(bottom, RUNAWAY_FROM / 2)
-    too_high = 2 * np.fmax(first[..., None], np.where(np.isfinite(top), top, no_top))
+    # With a top, a low first reading does no harm, and later ones may already be the law's own doing.
+    no_top = np.fmax(first[..., None], np.fmax(bottom, RUNAWAY_FROM / 2))
+    too_high = 2 * np.where(np.isfinite(top), np.fmax(_first_readings(entropy)[..., :1], top), no_top)
     # While a law settles, entropy may dip, or still be climbing from a low start.
     too_low = np.where(settled & np.isfinite(bottom), bottom / 2, np.fmin(bottom, first[..., None]) / 4)
-    no_spike = trailing_mean(np.where(np.isfinite(entropy), entropy > too_high, np.nan)) >= 0.5
+    no_spike = trailing_mean(np.where(np.isfinite(entropy), entropy > too_high, np.nan)) > 0.2
 
     inside = on_target(entropy, target, band, floor)
     holds = (held_so_far(inside) >= HOLDS_FROM) & (trailing_mean(inside, SETTLING_STEPS) > 0)
@@ -115,9 +117,11 @@ def states(
 
 def start(values: np.ndarray) -> Any:
     """The median of the first three readings, so that one odd step does not set the scale of a run."""
-    read = np.isfinite(values)
-    first = np.sort(np.take_along_axis(values, np.argsort(~read, kind="stable")[..., :3], axis=-1))
-    return np.where(read.sum(axis=-1) < 3, first[..., 0], first[..., first.shape[-1] // 2])[()]
+    early = _first_readings(values)
+    first = early[..., 0]
+    median = np.where(np.isfinite(early).sum(axis=-1) < 3, first, np.sort(early)[..., early.shape[-1] // 2])
+    # A run can also fail at its second step, so the median may leave the usual range only with the first.
+    return np.clip(median, np.minimum(first, _USUAL_START[0]), np.maximum(first, _USUAL_START[1]))
 
 
 def limits(target: ArrayLike, band: Band | None = None, floor: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -144,6 +148,10 @@ def trailing_mean(values: ArrayLike, window: int = WINDOW) -> np.ndarray:
 def mean_of_readings(values: np.ndarray) -> Any:
     read = np.isfinite(values)
     return _ratio(np.sum(values, axis=-1, where=read), read.sum(axis=-1))
+
+
+def _first_readings(values: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(values, np.argsort(~np.isfinite(values), kind="stable")[..., :3], axis=-1)
 
 
 def _lasting(now: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -57,6 +57,12 @@ def test_a_floor_holds_from_a_tenth_below_it_to_a_tenth_above_its_ceiling():
         assert verdict(runs[1:], 0.3, band=band, floor=True).tolist() == ["holds"] * 4
 
 
+def test_a_run_can_fail_at_its_second_step():
+    assert verdict([0.7] + [11] * 50, 0.5) == "runs away"
+    assert verdict([0.7] + [0.01] * 50, 0.5, steered=False) == "collapses"
+    assert verdict([3] + [0.5] * 50, 0.2, steered=False) == "no control"
+
+
 def test_a_runaway_that_masks_every_completion_is_still_one():
     assert verdict(np.r_[CURVES["runs away"], np.full(40, np.nan)], 0.5) == "runs away"
     assert held(np.r_[np.full(30, 0.5), np.full(90, np.nan)], 0.5) == 0.1
