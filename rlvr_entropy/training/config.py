@@ -60,6 +60,7 @@ class EntropyGRPOConfig(GRPOConfig):
     entropy_coef_min: float | None = option("The coefficient's lower bound.")
     entropy_coef_max: float | None = option("The coefficient's upper bound.")
     fast_paths: bool = option("Skip repeated work where the result stays the same.", True)
+    experimental_gpu_paths: bool = option("On a GPU, also take fast paths that have never run on one.", False)
 
     def __post_init__(self) -> None:
         # TRL's default of bf16 raises where there is no GPU, unless the CPU is asked for by name.

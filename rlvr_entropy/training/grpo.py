@@ -70,6 +70,9 @@ class EntropyGRPOTrainer(ResumableTrainer):
         size = self.num_generations if self.model.training else self.num_generations_eval
         return rollout | self.loop.outcomes(rollout["rewards"], loss_mask(rollout), size)
 
+    def loss_needs_every_row(self) -> bool:
+        return super().loss_needs_every_row() or self.loop.needs_every_gradient
+
     def compute_loss(
         self, model: Any, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 
 from rlvr_entropy.data.tasks import last_number_reward
 from rlvr_verifiers import math_reward
+from tests.training.fast.comparing import with_generate
 from tests.training.helpers import Spy, history, late_entropy, relative_gap, step_gradients, weights
 
 LOSS_TYPES = ["dapo", "grpo", "bnpo", "dr_grpo", "cispo", "sapo", "luspo", "vespo"]
@@ -34,7 +35,7 @@ def test_with_control_off_the_weights_are_stock_trls(make_trainer, fields):
     stock = make_trainer("stock", stock=True, **fields)
     start = weights(stock)
     stock.train()
-    ours = make_trainer(entropy_controller="none", **fields)
+    ours = with_generate(make_trainer(entropy_controller="none", **fields))
     ours.train()
     assert relative_gap(weights(ours) - start, weights(stock) - start) < 1e-3
 
@@ -112,7 +113,7 @@ def test_tokens_are_drawn_from_the_distribution_that_is_scored(make_trainer):
 def test_reading_and_control_gradient_ignore_split_padding_order_and_loss_type(make_trainer, fields):
     results = []
     for name, changes in [("whole", {}), ("changed", fields)]:
-        trainer = make_trainer(name, reward=no_reward, **BONUS, **changes)
+        trainer = with_generate(make_trainer(name, reward=no_reward, **BONUS, **changes))
         results.append((step_gradients(trainer)[0], history(trainer)[0]["entropy"]))
     (gradient, entropy), (other_gradient, other_entropy) = results
     assert other_entropy == pytest.approx(entropy, rel=1e-5)
@@ -186,7 +187,7 @@ def test_a_trl_script_keeps_its_meaning(make_trainer, fields):
     stock = make_trainer("stock", stock=True, **fields)
     start = weights(stock)
     stock.train()
-    ours = make_trainer(**fields)
+    ours = with_generate(make_trainer(**fields))
     ours.train()
     assert relative_gap(weights(ours) - start, weights(stock) - start) < 1e-2
 

@@ -35,7 +35,7 @@ def record(trainer, name):
     ],
 )
 def test_the_methods_that_we_override_exist(name, leading):
-    assert name in vars(SeamedGRPOTrainer)
+    assert getattr(SeamedGRPOTrainer, name) is not getattr(GRPOTrainer, name)
     assert list(inspect.signature(getattr(GRPOTrainer, name)).parameters)[1 : len(leading) + 1] == leading
 
 
@@ -104,7 +104,7 @@ def test_the_fused_head_scores_whatever_the_backbone_hands_it(make_trainer):
 
 
 def test_a_head_that_returns_no_entropy_stops_training(make_trainer):
-    trainer = make_trainer()
+    trainer = make_trainer(entropy_coef=0.1)
 
     def drop_entropy(module, args, output):
         if hasattr(output, "entropy"):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -10,18 +10,13 @@ from peft import PeftModel
 from torch import Tensor
 from torch.distributed.fsdp import FSDPModule
 from transformers.integrations import is_deepspeed_zero3_enabled
-from trl import GRPOTrainer
-from trl.trainer.utils import maybe_gather_lm_head_ctx, split_tensor_dict
+from trl.trainer.utils import maybe_gather_lm_head_ctx
 
 from rlvr_entropy.loop.logit_scale import LogitScale
 from rlvr_entropy.training.adapter import vllm_requests
-from rlvr_entropy.training.fast import sharing
+from rlvr_entropy.training.adapter.fast_grpo import Batch, FastGRPOTrainer
 from rlvr_entropy.training.ranks import from_main
 
-Batch = dict[str, Any]
-
-# A rollout is regrouped once prompts are this share of its tokens. Below it, TRL's order by length wins.
-_PROMPT_SHARE_TO_REGROUP = 0.25
 _BANNED_LOGIT = -1e4
 
 
@@ -30,7 +25,7 @@ def loss_mask(batch: Batch) -> Tensor:
     return (batch["completion_mask"] * batch.get("tool_mask", 1)).bool()
 
 
-class SeamedGRPOTrainer(GRPOTrainer):
+class SeamedGRPOTrainer(FastGRPOTrainer):
     """TRL's trainer with its own entropy bonus off, the fast paths in, and public seams for ours."""
 
     def __init__(self, model: Any, reward_funcs: Any, args: Any, *more: Any, **kwargs: Any) -> None:
@@ -42,21 +37,13 @@ class SeamedGRPOTrainer(GRPOTrainer):
         self._entropy_bonus_enabled = False
         self.use_adaptive_entropy = False
         self.logit_scale: LogitScale | None = None
-        self.may_regroup = True
         self.grad_norm: Tensor | float = math.nan  # of the latest step, before clipping
         self._scale_outside_vllm = 1.0
-        self._policy = self.model
         # The fused head's entropy is NaN where a bias of −inf bans a token. This one bans it just as well.
         if (bias := getattr(self.model.get_output_embeddings(), "bias", None)) is not None:
             bias.data.masked_fill_(bias.isneginf(), _BANNED_LOGIT)
-        self._can_share = self.args.fast_paths and sharing.can_share(self.model) and not self._is_vlm
         self._on_scores: Callable[[Tensor, Tensor], Tensor] | None = None
-        self._rollout: Batch | None = None
         self._prompt_endings: list[str] = []
-
-    @property
-    def is_sharded(self) -> bool:
-        return bool(self.is_fsdp_enabled or self.is_deepspeed_enabled)
 
     # Seams for subclasses.
 
@@ -108,12 +95,14 @@ class SeamedGRPOTrainer(GRPOTrainer):
             if self.use_vllm:  # it has the weights alone, so the scale reaches it as a temperature
                 self.vllm_generation.temperature = self._vllm_temperature(self.temperature)
 
-    def sample_with_vllm(self, prompts: list[list[int]], temperature: float) -> list[list[int]]:
+    def sample_with_vllm(
+        self, prompts: list[list[int]], temperature: float, **overrides: Any
+    ) -> list[list[int]]:
         """A completion for each of this rank's prompts, from the present policy. Every rank calls it."""
         generation = self.vllm_generation
         self._sync_vllm()
         self._seed_requests(step=0, training=False)
-        with vllm_requests.sampling_plainly(generation, self._vllm_temperature(temperature)):
+        with vllm_requests.sampling_plainly(generation, self._vllm_temperature(temperature), **overrides):
             completions = generation.generate(prompts=prompts, images=None, num_generations=1)[1]
         generation.sleep()
         return [list(tokens) for tokens in completions]
@@ -143,23 +132,6 @@ class SeamedGRPOTrainer(GRPOTrainer):
         self.grad_norm = super()._get_grad_norm(*args, **kwargs)
         return self.grad_norm
 
-    def _prepare_inputs(self, generation_batch: Any) -> Batch:
-        batch = super()._prepare_inputs(generation_batch)
-        rollout, self._rollout = self._rollout, None
-        if rollout is None or not self._should_regroup(rollout):
-            return batch
-        self._buffered_inputs = split_tensor_dict(rollout, self.args.steps_per_generation)
-        return self._buffered_inputs[self._step % self.args.steps_per_generation]
-
-    def _should_regroup(self, rollout: Batch) -> bool:
-        """TRL scatters a group over micro-batches. Undo that where the step's gradient stays the same."""
-        split_matters = self.loss_type == "bnpo" or self.top_entropy_quantile < 1 or not self.may_regroup
-        in_one_step = self.args.gradient_accumulation_steps % self.args.steps_per_generation == 0
-        if not self._can_share or split_matters or not in_one_step or self.args.steps_per_generation == 1:
-            return False
-        prompt, completion = rollout["prompt_mask"].sum(), rollout["completion_mask"].sum()
-        return bool(prompt > _PROMPT_SHARE_TO_REGROUP * (prompt + completion))
-
     def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> Any:
         # Later turns of a tool loop come through here too.
         self._prompt_endings = self._prompt_endings or [
@@ -167,15 +139,7 @@ class SeamedGRPOTrainer(GRPOTrainer):
         ]
         if self.use_vllm:
             self._sync_vllm()
-        plain = self.use_vllm or self.use_transformers_continuous_batching or not self._can_share
-        # An adapter's `generate` goes around the forward pass that accelerate puts under autocast.
-        autocast = self.accelerator.native_amp and self.args.bf16 and not isinstance(self._policy, PeftModel)
-        with ExitStack() as stack:
-            if not plain:
-                stack.enter_context(sharing.shared_prefill(self._backbone(self.model)))
-                if autocast and not self.is_sharded and not self.args.torch_compile:
-                    stack.enter_context(sharing.weights_cast_once(self._policy, torch.bfloat16))
-            return super()._generate_single_turn(prompt_ids, *args, **kwargs)
+        return super()._generate_single_turn(prompt_ids, *args, **kwargs)
 
     def _sync_vllm(self) -> None:
         if self._last_loaded_step != self.state.global_step:
@@ -231,39 +195,14 @@ class SeamedGRPOTrainer(GRPOTrainer):
         self._rollout = rollout if training else None
         return rollout
 
-    def _get_per_token_logps_and_entropies(
-        self,
-        model: Any,
-        input_ids: Tensor,
-        attention_mask: Tensor,
-        logits_to_keep: int,
-        batch_size: int | None = None,
-        compute_entropy: bool = False,
-        **extras: Any,
-    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    def _get_per_token_logps_and_entropies(self, *args: Any, **kwargs: Any) -> Any:
         with self.logit_scale.lifted() if self.logit_scale and self._acting_as_reference() else nullcontext():
-            if self.args.fast_paths and all(extra is None or extra is False for extra in extras.values()):
-                logps, entropies = self._score(model, input_ids, attention_mask, logits_to_keep, batch_size)
-                aux_loss, entropies = None, entropies if compute_entropy else None
-            else:
-                logps, entropies, aux_loss = super()._get_per_token_logps_and_entropies(
-                    model, input_ids, attention_mask, logits_to_keep, batch_size, compute_entropy, **extras
-                )
+            logps, entropies, aux_loss = super()._get_per_token_logps_and_entropies(*args, **kwargs)
         if self._on_scores is not None:
             if entropies is None:
                 raise RuntimeError("the model's output head returned no entropy, so it cannot be controlled")
             logps = self._on_scores(logps, entropies)
         return logps, entropies, aux_loss
-
-    def _score(
-        self, model: Any, ids: Tensor, mask: Tensor, length: int, batch_size: int | None
-    ) -> tuple[Tensor, Tensor | None]:
-        backbone, multiple = self._backbone(model), self.pad_to_multiple_of or 1
-        pieces = zip(ids.split(batch_size or len(ids)), mask.split(batch_size or len(ids)), strict=True)
-        with self.accelerator.autocast():
-            scores = [sharing.score(model, backbone, *p, length, self._can_share, multiple) for p in pieces]
-        entropies = [piece for _, piece in scores if piece is not None]
-        return torch.cat([piece for piece, _ in scores]), torch.cat(entropies) if entropies else None
 
     def _acting_as_reference(self) -> bool:
         """With LoRA, TRL's reference model is the policy with its adapter off or swapped."""
@@ -271,7 +210,3 @@ class SeamedGRPOTrainer(GRPOTrainer):
         return isinstance(policy, PeftModel) and (
             policy.active_adapter == "ref" or not policy.has_active_enabled_adapter
         )
-
-    def _backbone(self, model: Any) -> Any:
-        model = self.accelerator.unwrap_model(model, keep_torch_compile=False)
-        return (model.get_base_model() if isinstance(model, PeftModel) else model).base_model

@@ -14,12 +14,15 @@ from torch import Tensor, nn
 from trl.models.utils import disable_gradient_checkpointing
 
 from rlvr_entropy.training.adapter.grpo import Batch
-from rlvr_entropy.training.fast import sharing
+from rlvr_entropy.training.fast.eligibility import can_share
 from rlvr_entropy.training.grpo import EntropyGRPOTrainer
 
 
 class StateReadingTrainer(EntropyGRPOTrainer):
     _states: list[Tensor] | None = None
+
+    def loss_needs_every_row(self) -> bool:
+        return True  # advantages are seldom zero, and the critic may read each row's states
 
     def policy_scores(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The policy's log-probabilities, entropies and states, from a forward pass with no gradient."""
@@ -37,16 +40,12 @@ class StateReadingTrainer(EntropyGRPOTrainer):
     def backbone_states(self, backbone: Any, batch: Batch) -> Tensor:
         """Those of another model, which has no output head."""
 
-        def forward(shift_labels: Tensor, fused_lm_head: bool, **inputs: Tensor) -> Any:
-            return SimpleNamespace(
-                log_probs=backbone(**inputs, use_cache=False).last_hidden_state, entropy=None
-            )
+        def forward(shift_labels: Tensor, fused_lm_head: bool, **inputs: Any) -> Any:
+            states = backbone(**inputs | {"use_cache": False}).last_hidden_state
+            return SimpleNamespace(log_probs=states, entropy=None)
 
-        share = self.args.fast_paths and sharing.can_share(backbone)
-        with self.accelerator.autocast():
-            return sharing.score(forward, backbone, *_sequences(batch), share, self.pad_to_multiple_of or 1)[
-                0
-            ]
+        scorer = self._scorer(self.args.fast_paths and can_share(backbone))
+        return self._run_scorer(scorer, forward, backbone, *_sequences(batch))[0]
 
     @contextmanager
     def keeping_loss_states(self, model: Any) -> Iterator[list[Tensor]]:

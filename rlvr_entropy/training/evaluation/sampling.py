@@ -10,10 +10,12 @@ from transformers import GenerationConfig
 
 from rlvr_entropy.training.fast.drawing import Distribution
 from rlvr_entropy.training.fast.eligibility import can_share, why_not_sampled
+from rlvr_entropy.training.fast.generating import shared_prefill
 from rlvr_entropy.training.fast.sampler import FastSampler, evaluating
-from rlvr_entropy.training.fast.sharing import shared_prefill
 
 Tokens = list[list[int]]
+
+_THOUGHT_END = "</think>"
 
 
 class Sample(NamedTuple):
@@ -24,7 +26,16 @@ class Sample(NamedTuple):
     def of(cls, tokens: list[int], ends: list[int], tokenizer: Any) -> "Sample":
         """The text before the first of the end tokens."""
         end = next((at for at, token in enumerate(tokens) if token in ends), None)
-        return cls(tokenizer.decode(tokens[:end], skip_special_tokens=True), truncated=end is None)
+        # The mark that closes a thought stays, even where it is a special token: grading looks for it.
+        mark = tokenizer.get_added_vocab().get(_THOUGHT_END)
+        parts: Tokens = [[]]
+        for token in tokens[:end]:
+            if token == mark:
+                parts.append([])
+            else:
+                parts[-1].append(token)
+        texts = (tokenizer.decode(part, skip_special_tokens=True) for part in parts)
+        return cls(_THOUGHT_END.join(texts), truncated=end is None)
 
 
 # (prompts as token ids, temperature) -> one sample for each prompt, in order. Temperature 0 is greedy.

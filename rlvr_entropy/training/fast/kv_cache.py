@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from rlvr_entropy.training.fast.packing import Packing, packed_inputs
+from rlvr_entropy.training.fast.prefix_tree import PrefixTree
 
 _PREFILL_TOKENS = 8192  # in one forward pass, padding included
 
@@ -41,7 +42,8 @@ class KVCache:
 
     def _prefill(self, rows: slice) -> Tensor:
         lengths = self.lengths[rows]
-        packing = Packing.of(self.ids[rows, : lengths.max()], lengths, self.backbone.device)
+        tree = PrefixTree.of(self.ids[rows, : lengths.max()], np.arange(lengths.max()) < lengths[:, None])
+        packing = Packing.of(tree, self.backbone.device)
 
         def attend(layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             if layer == len(self.layers):

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -39,9 +38,8 @@ class Packing:
     places: Tensor  # (tokens,): one place of each in the flattened layout
 
     @classmethod
-    def of(cls, ids: NDArray, lengths: NDArray, device: torch.device) -> "Packing":
-        """`ids` is (rows, columns), padded on the right."""
-        tree = PrefixTree.of(ids, np.arange(ids.shape[1]) < lengths[:, None])
+    def of(cls, tree: PrefixTree, device: torch.device) -> "Packing":
+        """The tree's rows must be padded on the right."""
         nodes, places = np.unique(tree.nodes, return_index=True)
         parts = (tree.tokens, tree.positions, tree.nodes.clip(min=0), places[nodes >= 0])
         return cls(*(torch.from_numpy(part).to(device) for part in parts))
@@ -51,8 +49,9 @@ class Packing:
         return heads.index_select(0, self.layout.flatten()).unflatten(0, self.layout.shape).transpose(1, 2)
 
     def attend(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        # The padding comes last, so causal attention needs no mask.
-        outputs = scaled_dot_product_attention(
-            self.spread(queries), self.spread(keys), self.spread(values), is_causal=True, enable_gqa=True
-        )
-        return outputs.transpose(1, 2).flatten(0, 1).index_select(0, self.places)
+        device, given = queries.device.type, queries.dtype
+        dtype = torch.float32 if device == "cpu" else given  # there, short rows are slower in bf16
+        queries, keys, values = (self.spread(heads.to(dtype)) for heads in (queries, keys, values))
+        with torch.autocast(device, enabled=False):  # the padding comes last, so no mask is needed
+            outputs = scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
+        return outputs.transpose(1, 2).flatten(0, 1).index_select(0, self.places).to(given)

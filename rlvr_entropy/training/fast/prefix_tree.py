@@ -11,7 +11,7 @@ from torch import Tensor
 @dataclass(frozen=True)
 class PrefixTree:
     tokens: NDArray  # (nodes,)
-    positions: NDArray  # (nodes,) as in the padded rows, so that position embeddings stay what they were
+    positions: NDArray  # (nodes,) the column of each
     nodes: NDArray  # (rows, columns): the node of each token, −1 for padding
 
     @classmethod

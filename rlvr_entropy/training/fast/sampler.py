@@ -1,5 +1,6 @@
 """Sampling completions through a model's own layers, with no work on padding, copies or finished rows."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,13 +14,15 @@ from torch import Tensor, nn
 from rlvr_entropy.training.adapter.attention import replaceable_attention
 from rlvr_entropy.training.fast.cuda_graph import CudaGraphStep
 from rlvr_entropy.training.fast.drawing import Distribution
+from rlvr_entropy.training.fast.generating import weights_cast_once
 from rlvr_entropy.training.fast.kv_cache import KVCache
-from rlvr_entropy.training.fast.sharing import weights_cast_once
 
 Step = Callable[[], None]
 
 _KEPT_SHARE = 0.75  # a step is recorded again, without finished rows, once only this share is unfinished
 _GROWTH = 64  # columns, by which the cache grows when it is full
+_MEMORY_SHARE = 0.7  # of a GPU's free memory, which a batch may fill
+_BYTES_PER_LOGIT = 48  # in all its copies, while a token is drawn with top-p
 _REPLAYS = 16  # of a recorded step, between looks at which rows have finished
 
 
@@ -42,9 +45,9 @@ class FastSampler:
     record: Callable[[Step], Step] | None = None
 
     def batches(
-        self, prompts: list[list[int]], distribution: Distribution, batch_size: int
+        self, prompts: list[list[int]], distribution: Distribution, batch_size: int | None = None
     ) -> Iterator[list[Completion]]:
-        """The completions of `batch_size` prompts at a time. The model is borrowed until the last."""
+        """The completions of up to `batch_size` prompts at a time. The model is borrowed until the last."""
         with (
             torch.no_grad(),
             evaluating(self.model),
@@ -52,8 +55,17 @@ class FastSampler:
             weights_cast_once(self.model, self.autocast),
             torch.autocast(self.model.device.type, self.autocast, bool(self.autocast), cache_enabled=False),
         ):
-            for start in range(0, len(prompts), batch_size):
-                yield _Batch(self, prompts[start : start + batch_size], distribution).complete()
+            size = max(min(batch_size or len(prompts), self._rows_that_fit(prompts)), 1)
+            for start in range(0, len(prompts), size):
+                yield _Batch(self, prompts[start : start + size], distribution).complete()
+
+    def _rows_that_fit(self, prompts: list[list[int]]) -> int:
+        """Even if none of them ends early."""
+        config, length = self.model.config, max(map(len, prompts), default=0) + self.max_new_tokens
+        head_width = self.model.get_decoder().layers[0].self_attn.head_dim
+        cached = 2 * config.num_hidden_layers * config.num_key_value_heads * head_width * length
+        row = cached * (self.autocast or self.model.dtype).itemsize + _BYTES_PER_LOGIT * config.vocab_size
+        return int(_MEMORY_SHARE * _free_bytes(self.model.device) / row)
 
 
 class _Batch:
@@ -129,6 +141,13 @@ class _Batch:
             Completion(*(values[:length] for values in row))
             for length, *row in zip(lengths, *tables, strict=True)
         ]
+
+
+def _free_bytes(device: torch.device) -> int:
+    if device.type != "cuda":
+        return sys.maxsize  # the host's is shared, and changes from moment to moment
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
 
 
 @contextmanager
