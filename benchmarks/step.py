@@ -1,146 +1,230 @@
-"""Whole training steps: ours with control on, against stock TRL with its bonus off and on.
+"""Whole training steps, or evaluation's sampling: ours against stock TRL. It uses a GPU when there is one.
 
-    python benchmarks/step.py quickstart
-    python benchmarks/step.py long
+    python benchmarks/step.py realistic-cpu
+    python benchmarks/step.py large --arms trl trl-vllm auto
 
-Each arm has its own process, for its own peak memory, and the arms take their steps in turn. All get the
-same model, batch split, precision and activation checkpointing. It uses a GPU when there is one.
+Each arm has its own process, for its own peak memory, and the same model, batch split and precision.
+On a CPU the arms take their steps in turn, so that a busy machine slows all alike.
 """
 
 import argparse
-import contextlib
 import multiprocessing
 import os
 import resource
-import statistics
 import tempfile
 import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
 from typing import Any
 from unittest.mock import patch
 
-ARMS = {
-    "stock TRL": {},
-    "stock TRL, bonus on": {"entropy_coef": 0.01},
-    "ours, auto": {"entropy_controller": "auto"},
+import torch
+from shapes import GROUP, SHAPES, reward
+
+# Near the start, since a lower entropy would give our completions more prefixes to share.
+_CONTROL = {"entropy_controller": "auto", "entropy_target": {"share": 0.99}}
+_NONE = {"entropy_controller": "none"}
+TRAINING = {
+    "trl": {},
+    "trl-vllm": {"use_vllm": True, "vllm_mode": "colocate", "vllm_gpu_memory_utilization": 0.3},
+    "trl-static-cache": {"cache_implementation": "static"},
+    "trl-continuous": {"use_transformers_continuous_batching": True},
+    "none": _NONE,
+    "auto": _CONTROL,
+    "ppo-plain": _CONTROL | {"critic_warmup_steps": 0, "fast_paths": False},
+    "ppo": _CONTROL | {"critic_warmup_steps": 0},
 }
-# Each takes one fast path away, by giving the named thing a value that switches it off.
+# Each is `none` with one fast path switched off, by giving the named thing this value.
+_TRAINER = "adapter.fast_grpo.FastGRPOTrainer"
 ABLATIONS = {
-    "ours, auto": None,
-    "no shared prefill": ("fast_paths.shared_prefill", contextlib.nullcontext),
-    "no prefix tree": ("fast_paths._MAX_TREE_NODES", 0),
-    "no regrouping": ("trl_seams._PROMPT_SHARE_TO_REGROUP", 1),
+    "no-sampler": (f"{_TRAINER}._has_fast_sampler", False),
+    "no-skipping": (f"{_TRAINER}._skips_rows", lambda _: False),
+    "no-regrouping": (f"{_TRAINER}._should_regroup", lambda *_: False),
+    "no-packing": ("fast.scoring._SPREADING", float("inf")),
+    "no-masked-tree": ("fast.scoring._MAX_MASKED_NODES", 0),
+    "no-cpu-head": (f"{_TRAINER}._has_cpu_head", False),
 }
+EVALUATION = ("eval-generate", "eval")
+PHASES = ("sampling", "rewards", "scoring", "optimizer")
 WARM_UP_STEPS = 2  # the control term joins the loss in the second
+GPU = torch.cuda.is_available()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("shape", choices=["quickstart", "long"])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("shape", choices=SHAPES)
     parser.add_argument(
-        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="long takes its tokenizer"
+        "--arms",
+        nargs="+",
+        choices=[*TRAINING, *ABLATIONS, *EVALUATION],
+        default=["trl", "none", "auto"],
+        metavar="ARM",
+        help="of %(choices)s.\nRatios are to the first",
     )
     parser.add_argument("--steps", type=int, default=5)
-    parser.add_argument("--length", type=int, default=256, help="of the long shape's completions")
-    parser.add_argument("--width", type=int, default=128, help="of the long shape's model")
-    parser.add_argument("--micro-batch", type=int, help="unset: the whole batch at once")
-    parser.add_argument("--bf16", action="store_true")
-    parser.add_argument("--checkpointing", action="store_true")
-    parser.add_argument("--ablate", action="store_true", help="ours against itself without each fast path")
+    parser.add_argument("--lora", action="store_true")
+    parser.add_argument("--fp32", action="store_true", help="for a CPU without bf16 instructions")
     options = parser.parse_args()
 
-    context, pipes = multiprocessing.get_context("spawn"), {}
-    for arm in ABLATIONS if options.ablate else ARMS:
-        pipes[arm], theirs = context.Pipe()
-        context.Process(target=train, args=(arm, options, theirs), daemon=True).start()
-        theirs.close()
-    for pipe in pipes.values():
-        pipe.recv()
-    steps: dict[str, list[tuple[float, float]]] = {arm: [] for arm in pipes}
-    for _ in range(WARM_UP_STEPS + options.steps):
-        for arm, pipe in pipes.items():
-            pipe.send("go")
-            steps[arm].append(pipe.recv())
+    steps: dict[str, list[dict[str, float]]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        options.folder = Path(folder)
+        options.model = SHAPES[options.shape].save_model(options.folder / "model")
+        for arms in [[arm] for arm in options.arms] if GPU else [options.arms]:
+            steps |= take_turns(arms, options)
 
-    for process in context.active_children():
-        process.terminate()  # each waits for a step that is not timed
-
-    first = next(iter(steps.values()))[WARM_UP_STEPS:]
-    print(f"{'':28}{'s/step':>8}{'time ratio (range)':>24}{'peak MiB':>10}{'ratio':>7}")
+    first = steps[options.arms[0]]
+    columns = (*PHASES, "tokens", "peak MiB")
+    print(f"{'':18}{'s/step':>8}{'time ratio (range)':>22}", *(f"{name:>9}" for name in columns))
     for arm, taken in steps.items():
-        taken = taken[WARM_UP_STEPS:]
-        ratios = [ours[0] / theirs[0] for ours, theirs in zip(taken, first, strict=True)]
-        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        seconds, peak = statistics.median(step[0] for step in taken), taken[-1][1]
-        print(f"{arm:28}{seconds:8.2f}{spread:>24}{peak / 2**20:10.0f}{peak / first[-1][1]:7.2f}")
+        ratios = [ours["all"] / theirs["all"] for ours, theirs in zip(taken, first, strict=True)]
+        spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        whole, *phases, tokens = (median(step[key] for step in taken) for key in ("all", *PHASES, "tokens"))
+        split = (f"{seconds:9.2f}" for seconds in phases)
+        print(f"{arm:18}{whole:8.2f}{spread:>22}", *split, f"{tokens:9.0f} {taken[-1]['peak'] / 2**20:9.0f}")
 
 
-def train(arm: str, options: argparse.Namespace, pipe: Any) -> None:
+def take_turns(arms: list[str], options: argparse.Namespace) -> dict[str, list[dict[str, float]]]:
+    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+    for arm in arms:
+        pipes[arm], theirs = context.Pipe()
+        target = evaluate if arm in EVALUATION else train
+        processes.append(context.Process(target=target, args=(arm, options, Stopwatch(theirs))))
+        processes[-1].start()
+        theirs.close()
+    steps: dict[str, list[dict[str, float]]] = {arm: [] for arm in arms}
+    try:
+        for _ in range(WARM_UP_STEPS + options.steps):
+            for arm, pipe in pipes.items():
+                pipe.send("go")
+                steps[arm].append(pipe.recv())
+    finally:
+        for process in processes:
+            process.kill()  # each waits for a step that is not timed
+            process.join()
+    return {arm: taken[WARM_UP_STEPS:] for arm, taken in steps.items()}
+
+
+class Stopwatch:
+    """Times one arm's steps, each when its turn comes. Time goes to the phase that was last begun."""
+
+    def __init__(self, pipe: Any) -> None:
+        self.pipe = pipe
+
+    def start(self, phase: str) -> None:
+        self.pipe.recv()
+        self.figures: Counter[str] = Counter()
+        self.phase, self.since = phase, _now()
+
+    def switch(self, phase: str) -> None:
+        now = _now()
+        self.figures[self.phase] += now - self.since
+        self.phase, self.since = phase, now
+
+    def stop(self) -> None:
+        self.switch(self.phase)
+        self.figures["all"] = sum(self.figures[phase] for phase in PHASES)
+        host_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        self.figures["peak"] = torch.cuda.max_memory_allocated() if GPU else host_peak
+        self.pipe.send(self.figures)
+
+
+def _now() -> float:
+    if not GPU:
+        return time.process_time()  # steadier than the clock, on a shared machine
+    torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def train(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
     os.environ["CI"] = "true"  # keeps stock TRL from sending telemetry
-    import torch
-    from transformers import AutoTokenizer, PrinterCallback, Qwen2Config, Qwen2ForCausalLM, TrainerCallback
-    from trl import GRPOConfig, GRPOTrainer
+    import trl
+    from datasets import Dataset
+    from peft import LoraConfig
+    from transformers import AutoTokenizer, PrinterCallback, TrainerCallback
 
-    from rlvr_entropy import EntropyGRPOConfig, EntropyGRPOTrainer
-    from rlvr_entropy.data import load_problems
+    import rlvr_entropy
 
-    fields = ARMS.get(arm, ARMS["ours, auto"])
-    if ablation := ABLATIONS.get(arm):
-        patch(f"rlvr_entropy.training.{ablation[0]}", ablation[1]).start()
-    gpu = torch.cuda.is_available()
-    clock = time.perf_counter if gpu else time.process_time  # CPU time is steadier on a shared machine
-    tokenizer, model = AutoTokenizer.from_pretrained(options.model, padding_side="left"), options.model
-    batch, length = 32, 12
-    if options.shape == "long":
-        torch.manual_seed(0)
-        size = {"hidden_size": options.width, "intermediate_size": 4 * options.width, "num_hidden_layers": 4}
-        heads = dict.fromkeys(["num_attention_heads", "num_key_value_heads"], options.width // 64)
-        model = Qwen2ForCausalLM(Qwen2Config(vocab_size=152_000, tie_word_embeddings=True, **size, **heads))
-        batch, length = 8, options.length
-
-    class TakeTurns(TrainerCallback):
-        def on_train_begin(self, *_: Any, **__: Any) -> None:
-            pipe.send("ready")
-
+    class Timing(TrainerCallback):
         def on_step_begin(self, *_: Any, **__: Any) -> None:
-            pipe.recv()
-            self.start = clock()
+            watch.start("sampling")
+
+        def on_pre_optimizer_step(self, *_: Any, **__: Any) -> None:
+            watch.switch("optimizer")
 
         def on_step_end(self, *_: Any, **__: Any) -> None:
-            if gpu:
-                torch.cuda.synchronize()
-            host_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-            pipe.send((clock() - self.start, torch.cuda.max_memory_allocated() if gpu else host_peak))
+            watch.stop()
 
-    def reward(completion_ids: list[list[int]], **_: Any) -> list[float]:
-        return [float(sum(ids) % 2) for ids in completion_ids]
+    def timed_reward(completion_ids: list[list[int]], **columns: Any) -> list[float]:
+        watch.switch("rewards")
+        watch.figures["tokens"] = sum(map(len, completion_ids))
+        rewards = reward(**columns)
+        watch.switch("scoring")
+        return rewards
 
-    ours = "entropy_controller" in fields
-    config, trainer_type = (EntropyGRPOConfig, EntropyGRPOTrainer) if ours else (GRPOConfig, GRPOTrainer)
-    micro_batch = options.micro_batch or batch
-    with tempfile.TemporaryDirectory() as folder:
-        args = config(
-            folder,
-            max_steps=WARM_UP_STEPS + options.steps + 1,
-            learning_rate=1e-7,  # so that all arms keep sampling from much the same model
-            per_device_train_batch_size=micro_batch,
-            gradient_accumulation_steps=batch // micro_batch,
-            max_completion_length=length,
-            bf16=options.bf16,
-            activation_checkpointing=options.checkpointing,
-            use_cpu=not gpu,
-            save_strategy="no",
-            disable_tqdm=True,
-            **fields,
-            # Near the start, since a lower entropy would give our completions more prefixes to share.
-            **({"entropy_target": {"share": 0.99}} if ours else {}),
-        )
-        problems = load_problems("arithmetic", limit=256).to_dataset()
-        trainer = trainer_type(model, reward, args, problems, processing_class=tokenizer)
-        trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(TakeTurns())
-        trainer.train()
+    shape, fields = SHAPES[options.shape], TRAINING.get(arm, _NONE)
+    if arm in ABLATIONS:
+        patch(f"rlvr_entropy.training.{ABLATIONS[arm][0]}", ABLATIONS[arm][1]).start()
+    package, name = trl, "GRPO"
+    if not arm.startswith("trl"):
+        package, name = rlvr_entropy, "EntropyPPO" if arm.startswith("ppo") else "EntropyGRPO"
+        fields = fields | {"experimental_gpu_paths": True}
+    steps = WARM_UP_STEPS + options.steps + 1
+    args = getattr(package, f"{name}Config")(
+        str(options.folder / arm),
+        max_steps=steps,
+        learning_rate=1e-7,  # so that all arms keep sampling from much the same model
+        num_generations=GROUP,
+        per_device_train_batch_size=shape.micro_batch,
+        gradient_accumulation_steps=shape.prompts * GROUP // shape.micro_batch,
+        max_completion_length=shape.longest,
+        shuffle_dataset=False,
+        bf16=not options.fp32,
+        activation_checkpointing=shape.checkpointing,
+        use_cpu=not GPU,
+        save_strategy="no",
+        disable_tqdm=True,
+        **fields,
+    )
+    trainer = getattr(package, f"{name}Trainer")(
+        options.model,
+        timed_reward,
+        args,
+        Dataset.from_list(shape.problems(steps)),
+        processing_class=AutoTokenizer.from_pretrained(shape.tokenizer(options.model), padding_side="left"),
+        peft_config=LoraConfig(r=16, target_modules="all-linear") if options.lora else None,
+        callbacks=[Timing()],
+    )
+    if arm == "trl-static-cache":
+        trainer.generation_config.disable_compile = False
+    trainer.remove_callback(PrinterCallback)
+    trainer.train()
+
+
+def evaluate(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
+    """A step samples as many completions as a training step, in the precision and batches of `eval`."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    from rlvr_entropy.training.evaluation.sampling import TransformersSampler
+
+    shape, steps = SHAPES[options.shape], WARM_UP_STEPS + options.steps + 1
+    placement = {"device_map": "auto", "dtype": "bfloat16"} if GPU else {"dtype": "float32"}
+    model = AutoModelForCausalLM.from_pretrained(options.model, **placement)
+    if arm == "eval-generate":
+        model.generate = model.generate  # the fast sampler gives way to a model's own
+    tokenizer = AutoTokenizer.from_pretrained(shape.tokenizer(options.model))
+    texts = [problem["prompt"] for problem in shape.problems(steps)]
+    if tokenizer.chat_template:
+        texts = tokenizer.apply_chat_template(texts, add_generation_prompt=True, tokenize=False)
+    prompts = [ids for ids in tokenizer(texts)["input_ids"] for _ in range(GROUP)]
+    for step in range(steps):
+        sampler = TransformersSampler(model, tokenizer, shape.longest, 64, step, experimental_gpu_paths=True)
+        watch.start("sampling")
+        samples = sampler(prompts[step * shape.prompts * GROUP :][: shape.prompts * GROUP], 1.0)
+        watch.switch("rewards")
+        watch.figures["tokens"] = sum(len(tokenizer.tokenize(sample.text)) for sample in samples)
+        watch.stop()
 
 
 if __name__ == "__main__":
