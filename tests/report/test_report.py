@@ -42,6 +42,7 @@ def runs(tmp_path_factory):
     make_run(folder / "poor <b>", entropy=lambda step: 0.8 * 0.9**step)
     for step in range(1, 41):
         sample = {"prompt": MARKUP, "tokens": [f"at{step}", MARKUP, "\ud800"], "entropies": [0.01, 4.2, None]}
+        sample |= {"tokens": [*sample["tokens"], "run", "right"], "entropies": [*sample["entropies"], 1, 1]}
         History(folder / "good" / "samples.jsonl").append(sample | {"step": step, "reward": 1})
     return folder
 

@@ -250,6 +250,7 @@ def test_an_ambiguous_column_is_the_users_choice(tmp_path):
         ("step,entropy\n1.5,1\n", "not a whole number"),
         ("step,entropy,entropy\n1,1,2\n", "two columns named"),
         ("step,entropy\n", "no rows"),
+        ('{"step": 0, "tallies": []}\n', "no training step has been logged yet"),
         ("", "is empty"),
         ('# mine\n{"step": 1, "entropy": 1}\n', "line 1: not a JSON object"),
         ('{"log_history": ' + "[" * 100_000, "nested too deeply"),

@@ -14,7 +14,7 @@ from rlvr_entropy.runs.history import parse_rows
 from rlvr_entropy.runs.tallies import Tally, tally
 
 _HEAD = 2**16  # characters
-_KEYS = (('"problem"', '"greedy"'), ('"run"', '"right"'))
+_KEYS = ({"problem", "greedy"}, {"run", "right"})
 _SAVED_FIGURES = re.compile(
     r'(?s)\{\s*"model":.*"completions": ("(?:[^"\\]|\\u[0-9a-f]{4})+\.jsonl")\s*\}\s*$'
 )
@@ -53,7 +53,8 @@ def read_eval_file(path: Path) -> dict[str, list[Tally]]:
 
 def _is_evaluation(path: Path) -> bool:
     first_line = _head(path).partition("\n")[0]
-    return first_line.startswith("{") and any(all(key in first_line for key in keys) for keys in _KEYS)
+    names = set(re.findall(r'"(\w{1,9})" ?:', first_line))
+    return first_line.startswith("{") and any(keys <= names for keys in _KEYS)
 
 
 def _head(path: Path) -> str:

@@ -40,24 +40,12 @@ def gather(paths: Sequence[Path], entropy_column: str | None = None) -> list[Run
         runs.append(Run(log.name, log, folder, list(log.tallies)))
 
     set_names = {each.digest: each.set for run in runs for each in run.tallies}
-    seen: dict[tuple[Any, ...], list[int]] = {}
+    seen: dict[tuple, list[int]] = {}
     for file in {file.resolve(): file for files in evaluations.values() for file in files}.values():
         for model, tallies in read_eval_file(file).items():
             run, step = _owner(model, runs)
-            counts = {
-                (
-                    model,
-                    each.digest,
-                    each.set,
-                    each.step,
-                    each.temperature,
-                    each.top_p,
-                    each.samples,
-                ): each.right
-                for each in tallies
-            }
             # The same model and sampling with other results, as from another prompt, get their own row.
-            if any(seen.setdefault(key, right) != right for key, right in counts.items()):
+            if any(seen.setdefault((model, _sampling(each)), each.right) != each.right for each in tallies):
                 runs.append(run := Run(f"{run.name} ({file.stem})"))
             for each in tallies:
                 name = set_names.setdefault(each.digest, each.set) if each.digest else each.set
@@ -68,6 +56,10 @@ def gather(paths: Sequence[Path], entropy_column: str | None = None) -> list[Run
         if names[run.name] > 1:
             run.name = f"{run.name} ({run.log.source if run.log else run.folder})"
     return runs
+
+
+def _sampling(tally: Tally) -> tuple:
+    return tally.digest or tally.set, tally.step, tally.temperature, tally.top_p, tally.samples
 
 
 def _owner(model: str, runs: list[Run]) -> tuple[Run, int | None]:

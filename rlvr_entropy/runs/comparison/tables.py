@@ -60,9 +60,7 @@ class Comparison:
             low, high = (signed(self.measure, end) for end in (found.low, found.high))
             gap += f" (95% interval{' over problems' * (self.conclusion == 'one seed')} {low} to {high})"
         if self.conclusion == "one seed":
-            return (
-                f"One seed cannot tell {name} from {other}: {gap}. Only more seeds can show what luck adds."
-            )
+            return f"One seed cannot tell {name} from {other}: {gap}. Seeds differ too: run three or more."
         if self.conclusion == "cannot tell":
             return f"Cannot tell {name} from {other}: {gap}. More {found.limited_by} would narrow that most."
         verb = "ends" if self.subject.name == TRAINING_REWARD else "is"

@@ -73,6 +73,8 @@ def _assemble(name: str, source: Path, rows: list[Row], chosen: str | None) -> R
     if not rows:
         raise InputError("no step has been logged: there are no rows")
     names = dict.fromkeys(key for row in rows for key in row)
+    if len(rows) == 1 and rows[0].get("step") == 0 and "tallies" in names:
+        raise InputError("no training step has been logged yet, only the evaluation at step 0")
     if len(names) * len(rows) > MAX_CELLS:
         raise InputError(f"{len(rows):,} rows of {len(names):,} columns exceed {MAX_CELLS:,} values")
     entropy_key, step_key = columns.find_entropy(names, chosen), _step_column(names, rows)
