@@ -87,7 +87,6 @@ SHAPES = {
     "quickstart": Shape("HuggingFaceTB/SmolLM2-135M-Instruct", 4, 12, micro_batch=32, checkpointing=False),
     "large": Shape(_QWEN_1_5B, 32, 512),
     "realistic": Shape(_QWEN_1_5B, 32, 1024, shortest=50, equal_rewards=0.6),
-    "large-cpu": Shape(_SCALED_DOWN, 10, 64, prompt_length=12),
     "realistic-cpu": Shape(_SCALED_DOWN, 10, 128, shortest=6, equal_rewards=0.6, prompt_length=12),
 }
 

@@ -86,7 +86,8 @@ def main() -> None:
 
 
 def take_turns(arms: list[str], options: argparse.Namespace) -> dict[str, list[dict[str, float]]]:
-    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+    context, pipes, processes = multiprocessing.get_context("spawn" if GPU else "forkserver"), {}, []
+    multiprocessing.set_forkserver_preload(["trl.trainer.grpo_trainer"])
     for arm in arms:
         pipes[arm], theirs = context.Pipe()
         target = evaluate if arm in EVALUATION else train
@@ -169,7 +170,7 @@ def train(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
     package, name = trl, "GRPO"
     if not arm.startswith("trl"):
         package, name = rlvr_entropy, "EntropyPPO" if arm.startswith("ppo") else "EntropyGRPO"
-        fields = fields | {"experimental_gpu_paths": True}
+        fields = fields | ({"experimental_gpu_paths": True} if GPU else {})
     steps = WARM_UP_STEPS + options.steps + 1
     args = getattr(package, f"{name}Config")(
         str(options.folder / arm),
@@ -211,15 +212,18 @@ def evaluate(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
     shape, steps = SHAPES[options.shape], WARM_UP_STEPS + options.steps + 1
     placement = {"device_map": "auto", "dtype": "bfloat16"} if GPU else {"dtype": "float32"}
     model = AutoModelForCausalLM.from_pretrained(options.model, **placement)
+    size = 256 if GPU else 64
     if arm == "eval-generate":
-        model.generate = model.generate  # the fast sampler gives way to a model's own
+        size, model.generate = 16, model.generate  # the fast sampler gives way to a model's own
     tokenizer = AutoTokenizer.from_pretrained(shape.tokenizer(options.model))
     texts = [problem["prompt"] for problem in shape.problems(steps)]
     if tokenizer.chat_template:
         texts = tokenizer.apply_chat_template(texts, add_generation_prompt=True, tokenize=False)
     prompts = [ids for ids in tokenizer(texts)["input_ids"] for _ in range(GROUP)]
     for step in range(steps):
-        sampler = TransformersSampler(model, tokenizer, shape.longest, 64, step, experimental_gpu_paths=True)
+        sampler = TransformersSampler(
+            model, tokenizer, shape.longest, size, step, experimental_gpu_paths=True
+        )
         watch.start("sampling")
         samples = sampler(prompts[step * shape.prompts * GROUP :][: shape.prompts * GROUP], 1.0)
         watch.switch("rewards")

@@ -18,6 +18,7 @@ from rlvr_entropy.training.fast import eligibility, generating
 from rlvr_entropy.training.fast.drawing import Distribution
 from rlvr_entropy.training.fast.sampler import Completion, FastSampler
 from rlvr_entropy.training.fast.scoring import Scorer
+from rlvr_entropy.training.ranks import on_any_rank
 
 Batch = dict[str, Any]
 
@@ -95,7 +96,7 @@ class FastGRPOTrainer(GRPOTrainer):
         sampled, self._sampled = self._sampled, []
         # Until the weights change, scoring would only find the sampler's own figures again.
         passes = self.args.steps_per_generation * self.num_iterations
-        if sampled and self.args.gradient_accumulation_steps % passes == 0:
+        if sampled and not self.rollout_func and self.args.gradient_accumulation_steps % passes == 0:
             width = rollout["completion_ids"].size(1)
             entropies = [pad(torch.tensor(row.entropies), (0, width - len(row.tokens))) for row in sampled]
             rollout["sampling_entropies"] = torch.stack(entropies).to(self.accelerator.device)
@@ -131,8 +132,7 @@ class FastGRPOTrainer(GRPOTrainer):
     def _with_skipped_rows(self, batch: Batch) -> Batch:
         """Mark the rows that need no backward pass, and give them the sampler's scores, if those hold."""
         skipped, mask = ~_has_advantage(batch), batch["completion_mask"]
-        # The step's last backward pass gives each weight a gradient, and DDP's ranks meet in it.
-        if self.accelerator.sync_gradients and skipped.all() and not self._can_leave_out_last_backward():
+        if self._needs_a_pass(anything_to_learn=not skipped.all()) and skipped.all():
             skipped[mask.sum(dim=1).argmin()] = False
         batch = batch | {"skipped": skipped}
         if "sampling_entropies" in batch:
@@ -142,8 +142,13 @@ class FastGRPOTrainer(GRPOTrainer):
             batch["sampling_per_token_logps"] = logps.masked_fill(skipped[:, None], torch.nan)
         return batch
 
-    def _can_leave_out_last_backward(self) -> bool:
-        return self.accelerator.num_processes == 1 and self._can_share  # these models use all their weights
+    def _needs_a_pass(self, anything_to_learn: bool) -> bool:
+        """Whether this micro-batch must go through the model, if only with one row."""
+        last = self.accelerator.sync_gradients
+        if self.accelerator.num_processes > 1:  # DDP's ranks meet in forward passes, and in the last backward
+            return last or on_any_rank(anything_to_learn)
+        # The step must leave a gradient on each weight in use, and only these models surely use them all.
+        return anything_to_learn or (last and not self._can_share)
 
     # Scoring.
 
@@ -213,7 +218,9 @@ class FastGRPOTrainer(GRPOTrainer):
 
     def _scorer(self, share: bool) -> Scorer:
         multiple = 1 if self._on_cpu else self.pad_to_multiple_of or 1
-        return Scorer(share, pack=share and self._all_paths, multiple=multiple)
+        return Scorer(
+            share, pack=share and self._all_paths and not self.args.torch_compile, multiple=multiple
+        )
 
     def _run_scorer(self, scorer: Scorer, model: Any, backbone: Any, *sequences: Any) -> Any:
         if scorer.pack and torch.is_grad_enabled():

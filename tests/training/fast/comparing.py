@@ -18,9 +18,7 @@ def varied_reward(completion_ids, **_):
 
 
 def one_group_varies(completion_ids, **_):
-    """The first rank's second group of four. No other rank has a row with a signal."""
-    first_rank = not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
-    return [float(first_rank and row in (4, 6)) for row in range(len(completion_ids))]
+    return [float(row in (4, 6)) for row in range(len(completion_ids))]
 
 
 def remember_completions(trainer):

@@ -10,6 +10,13 @@ from tests.training.helpers import relative_gap
 from tests.training.processes import run, write_recipe
 
 
+def only_on_the_first_rank(completion_ids, **_):
+    """Three of its six groups of four, which fill one micro-batch and a half."""
+    return [
+        float(torch.distributed.get_rank() == 0 and row in (1, 9, 14)) for row in range(len(completion_ids))
+    ]
+
+
 def compare_on_this_rank(recipe, folder):
     trainers = []
     for fast in ("true", "false"):
@@ -18,7 +25,7 @@ def compare_on_this_rank(recipe, folder):
         trainers[-1].recorder.finish = lambda: None
     fast, plain = on_the_same_completions(*trainers)
     assert relative_gap(torch.cat(fast.gradients), torch.cat(plain.gradients)) < 1e-4
-    assert (len(fast.trained), len(plain.trained)) == (2, 4)  # of two steps, with two micro-batches each
+    assert (len(fast.trained), len(plain.trained)) == (4, 6)  # of two steps, with three micro-batches each
     assert [row["entropy"] for row in fast.history] == pytest.approx(
         [row["entropy"] for row in plain.history], rel=1e-4
     )
@@ -26,9 +33,9 @@ def compare_on_this_rank(recipe, folder):
 
 @pytest.mark.parametrize("fields", [{}, {"num_iterations": 2, "gradient_checkpointing": True}], ids=str)
 def test_both_ranks_get_the_plain_gradient(miniature, tmp_path, fields):
-    steps = {"max_steps": 2, "gradient_accumulation_steps": 2, "optim": "sgd", "learning_rate": 1e-2}
+    steps = {"max_steps": 2, "gradient_accumulation_steps": 3, "optim": "sgd", "learning_rate": 1e-2}
     reward = {
-        "reward_funcs": ["tests.training.fast.comparing:one_group_varies"],
+        "reward_funcs": [f"{__name__}:only_on_the_first_rank"],
         "entropy_controller": "none",
     }
     recipe = write_recipe(tmp_path / "recipe.yaml", miniature, use_cpu=True, **steps, **reward, **fields)
