@@ -14,6 +14,7 @@ dataset_split: "train[:80%]"
 eval_sets:
   gpqa: {name: Idavidrein/gpqa, config: gpqa_main, split: "train[80%:]"}
   math500: {name: HuggingFaceH4/MATH-500, split: test, limit: 100}
+eval_on_start: true
 eval_every: 25
 eval_samples: 4
 per_device_eval_batch_size: 64

@@ -6,6 +6,7 @@ dataset_split: train
 
 eval_sets:
   gsm8k: {name: openai/gsm8k, config: main, split: test, limit: 512}
+eval_on_start: true
 eval_every: 100
 per_device_eval_batch_size: 256
 

@@ -7,6 +7,7 @@ dataset_split: train
 eval_sets:
   math500: {name: HuggingFaceH4/MATH-500, split: test}
   gpqa: {name: Idavidrein/gpqa, config: gpqa_diamond, split: train}
+eval_on_start: true
 eval_every: 100
 eval_samples: 4
 per_device_eval_batch_size: 128

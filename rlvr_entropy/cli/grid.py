@@ -42,6 +42,7 @@ class Run:
 class Grid:
     folder: Path
     runs: list[Run]  # seed by seed, so that a sweep cut short still has every setting
+    evaluates: bool
 
     @classmethod
     def plan(cls, args: argparse.Namespace) -> "Grid":
@@ -75,7 +76,7 @@ class Grid:
                 *(f"--{key}={recipe_yaml.dump_word(own[key])}" for key in own),
             ]
             runs.append(Run(place, words, _digest(sorted((shared | own | {"output_dir": None}).items()))))
-        return cls(folder, runs)
+        return cls(folder, runs, evaluates=command == "dsac" or bool((shared | axes).get("eval_sets")))
 
     @property
     def unfinished(self) -> list[int]:

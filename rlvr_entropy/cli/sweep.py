@@ -67,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _check(grid: Grid, args: argparse.Namespace) -> int:
     """A forecast of failure stops nothing: a comparison wants its losers too."""
+    if not grid.evaluates:
+        say("The recipe has no eval_sets, so the report can compare the runs only by their training reward.")
     listed = []
     for index, each in enumerate(grid.runs):
         if args.only not in (None, index):

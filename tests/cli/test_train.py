@@ -136,7 +136,6 @@ def test_a_different_run_is_never_overwritten(train, capsys):
         ({"model_name_or_path": "./no/such/model"}, "cannot load the model"),
         ({"reward_funcs": "nowhere:reward"}, "cannot load the reward"),
         ({"eval_sets": "{a: {split: test}}"}, "needs a name"),
-        ({"eval_on_start": True}, "give eval_sets"),
         ({"save_strategy": "best"}, "through eval_sets"),
         ({"eval_strategy": "steps"}, "through eval_sets"),
     ],
@@ -170,10 +169,7 @@ def test_a_base_model_with_no_chat_template_trains(train, miniature):
 
 def test_evaluation_goes_into_the_history_and_leaves_training_as_it_was(train, capsys):
     sets = "{unseen: {name: small_sums, limit: 6}, seen: {name: small_sums, split: train, limit: 3}}"
-    assert (
-        train(max_steps=3, eval_sets=sets, eval_every=2, eval_samples=2, use_peft=True, eval_on_start=True)
-        == 0
-    )
+    assert train(max_steps=3, eval_sets=sets, eval_every=2, eval_samples=2, use_peft=True) == 0
     assert "3 of seen's 3 problems are also trained on" in capsys.readouterr().err
     assert ["eval/unseen/pass@2" in row and "eval/seen/greedy" in row for row in rows()] == [
         False,
@@ -182,6 +178,15 @@ def test_evaluation_goes_into_the_history_and_leaves_training_as_it_was(train, c
     ]
     train(max_steps=3, output_dir="plain", use_peft=True)
     assert [row["entropy"] for row in rows()] == [row["entropy"] for row in rows("plain")]
+
+
+def test_a_start_that_fails_after_its_baseline_leaves_the_folder_to_a_corrected_recipe(train):
+    Path("broken_rewards.py").write_text("def reward(**_):\n    raise MemoryError\n")
+    baseline = {"eval_sets": "{sums: {name: small_sums, limit: 2, samples: 0}}", "eval_on_start": True}
+    with pytest.raises(MemoryError):
+        train(reward_funcs="broken_rewards:reward", **baseline)
+    assert train(max_steps=1, **baseline) == 0
+    assert [(row["step"], "eval/sums/greedy" in row) for row in rows()] == [(0, True), (1, True)]
 
 
 def test_evaluation_prompts_a_model_as_its_training_did(train, miniature, monkeypatch):

@@ -145,13 +145,6 @@ def test_a_server_follows_an_adapter_and_answers_only_with_its_secret(
     assert not any(secret.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
-def test_a_server_reports_the_candidates_of_filtered_sampling(miniature, tmp_path):
-    fields = LORA | {"top_k": 3, "top_p": 0.8, "eval_sets": None, "max_steps": 2}
-    with server(vllm_recipe(tmp_path, miniature, **fields)) as address:
-        assert run(train, vllm_recipe(tmp_path, miniature, **fields, **address), tmp_path / "run")[0] == [0]
-    assert max(row["sampler_gap"] for row in rows(tmp_path / "run")) < ROUNDING
-
-
 def test_a_job_with_a_node_for_vllm_trains(site, miniature):
     recipe = vllm_recipe(site.folder, miniature, **LORA, max_steps=3)
     variables = {"RLVR_VLLM_OPTIONS": "--enforce-eager"}

@@ -1,6 +1,7 @@
 """What a CPU cannot show of vLLM, FSDP2 and DeepSpeed, on the miniature. Tests skip what is missing."""
 
 import os
+import secrets
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -26,12 +27,18 @@ def test_an_engine_that_sleeps_between_rollouts_follows_the_trainer(miniature, t
 
 @needs_vllm
 @needs_two_gpus
-def test_a_server_follows_whole_weights(miniature, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "fields", [{}, {"top_k": 5, "top_p": 0.9, "eval_sets": None}], ids=["plain", "filtered"]
+)
+def test_a_server_follows_whole_weights(miniature, tmp_path, monkeypatch, fields):
     first, second = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1").split(",")[:2]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", first)
     monkeypatch.setenv("VLLM_HOST_IP", "127.0.0.1")
-    with server(vllm_recipe(tmp_path, miniature), CUDA_VISIBLE_DEVICES=second) as address:
-        assert_follows_through_a_resume(vllm_recipe(tmp_path, miniature, **address), tmp_path / "run")
+    monkeypatch.setenv("RLVR_VLLM_SECRET", secrets.token_hex())
+    with server(vllm_recipe(tmp_path, miniature, **fields), CUDA_VISIBLE_DEVICES=second) as address:
+        assert_follows_through_a_resume(
+            vllm_recipe(tmp_path, miniature, **fields, **address), tmp_path / "run"
+        )
 
 
 @pytest.mark.parametrize("config", ["single_gpu", "ddp", "fsdp2", "zero2", "zero3"])

@@ -13,12 +13,12 @@ from rlvr_entropy.data.tasks import TASKS
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.training import preflight
 from rlvr_entropy.training.adapter import vllm_requests
-from rlvr_entropy.training.evaluation.periodic import PeriodicEvaluation
+from rlvr_entropy.training.evaluation.periodic import SAMPLING_KEYS, PeriodicEvaluation, Sampling
 from rlvr_entropy.training.job.recipe import Recipe
 from rlvr_entropy.training.job.rewards import reward_function
 from rlvr_entropy.training.ppo.preflight import check_critic
 
-_EVAL_KEYS = {"name", "split", "config", "columns", "limit"}
+_EVAL_KEYS = {"name", "split", "config", "columns", "limit"} | SAMPLING_KEYS
 _NEED_TRANSFORMERS_EVALUATION = {
     "eval_strategy": ("steps", "epoch"),
     "save_strategy": ("best",),
@@ -33,6 +33,7 @@ class Job:
     args: Any
     problems: ProblemSet
     eval_sets: dict[str, ProblemSet]
+    sampling: dict[str, Sampling]
     rewards: list[Any]
     notes: list[str]
 
@@ -67,7 +68,9 @@ class Job:
         if run.eval_sets and args.use_vllm:
             vllm_requests.check_can_evaluate(args)
 
-        eval_sets = {name: _eval_set(name, spec, seed) for name, spec in (run.eval_sets or {}).items()}
+        specs = (run.eval_sets or {}).items()
+        sampling = {name: Sampling.of(name, spec, args, run.eval_samples) for name, spec in specs}
+        eval_sets = {name: _eval_set(name, spec, seed) for name, spec in specs}
         notes = [*problems.notes]
         if kept := [f"{key} {value!r}" for key, value in recipe.kept.items() if key not in recipe.given]:
             notes.append(f"These defaults have changed, and the run keeps its own: {', '.join(kept)}")
@@ -75,7 +78,7 @@ class Job:
             notes += held_out.notes
             if shared := shared_problems(problems, held_out):
                 notes.append(f"{len(shared)} of {name}'s {len(held_out)} problems are also trained on")
-        return cls(recipe, args, problems, eval_sets, rewards, notes)
+        return cls(recipe, args, problems, eval_sets, sampling, rewards, notes)
 
     def trainer(self) -> Any:
         """Load the weights."""
@@ -97,9 +100,11 @@ class Job:
             quantization_config=get_quantization_config(model),
         )
         evaluation = PeriodicEvaluation(
-            trainer, self.eval_sets, run.eval_every, run.eval_samples, run.system_prompt
+            trainer, self.eval_sets, run.eval_every, run.eval_samples, run.system_prompt, self.sampling
         )
         trainer.recorder.extenders.append(evaluation)
+        if self.eval_sets and self.recipe.given.get("eval_on_start"):
+            trainer.recorder.baseline = evaluation.measure
         return trainer
 
 
@@ -107,8 +112,6 @@ def _check_evaluation(recipe: Recipe) -> None:
     run, given = recipe.run, recipe.given
     if run.eval_samples < 0 or (run.eval_every is not None and run.eval_every < 1):
         raise InputError("eval_every must be at least 1, and eval_samples at least 0")
-    if given.get("eval_on_start") and not run.eval_sets:
-        raise InputError("eval_on_start has nothing to evaluate on; give eval_sets")
     for key, values in _NEED_TRANSFORMERS_EVALUATION.items():
         if given.get(key) in values:
             raise InputError(
@@ -124,4 +127,5 @@ def _eval_set(label: str, spec: str | dict[str, Any], seed: int) -> ProblemSet:
             f"eval_sets.{label} needs a name, and may have: {', '.join(sorted(_EVAL_KEYS - {'name'}))}"
         )
     unseen: dict[str, Any] = {"split": "test"} if spec["name"] in TASKS else {}
-    return load_problems(**unseen | spec, seed=seed)
+    loading = {key: value for key, value in spec.items() if key not in SAMPLING_KEYS}
+    return load_problems(**unseen | loading, seed=seed)

@@ -12,7 +12,7 @@ from transformers import PrinterCallback, TrainerCallback
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.recipe.reading import read_record
 from rlvr_entropy.runs.folder import RECIPE_FILE, check_folder, claim_folder
-from rlvr_entropy.runs.history import HISTORY_FILE
+from rlvr_entropy.runs.history import HISTORY_FILE, SAMPLES_FILE, iter_history
 from rlvr_entropy.runs.progress import Progress, say
 from rlvr_entropy.runs.signals import STOPPED_EARLY, StopRequest, catching_stops
 from rlvr_entropy.training.adapter.saving import explaining_failed_save
@@ -115,8 +115,9 @@ def _exit_if_asked(request: StopRequest, is_main: bool) -> None:
 
 def _release_if_unused(folder: Path) -> None:
     """A start that failed before its first step should not bar a corrected recipe from the folder."""
-    if not (folder / HISTORY_FILE).exists():
-        (folder / RECIPE_FILE).unlink(missing_ok=True)
+    if not all_checkpoints(folder) and not any(row["step"] for row in iter_history(folder / HISTORY_FILE)):
+        for name in (HISTORY_FILE, SAMPLES_FILE, RECIPE_FILE):  # the next start repeats what they hold
+            (folder / name).unlink(missing_ok=True)
 
 
 class _Display(TrainerCallback):
