@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 EXAMPLE = "rlvr-entropy eval Qwen/Qwen2.5-1.5B-Instruct HuggingFaceH4/MATH-500 --samples 8"
 _NEW_TOKENS = 2048
+_BATCH_SIZE = 16
+_FAST_BATCH_SIZES = {"cpu": 64, "cuda": 256}  # on a GPU, the fast sampler lowers it to fit free memory
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"default: {_NEW_TOKENS}, or what the model has room for",
     )
-    add("--batch-size", type=int, default=16, metavar="N", help="completions generated together (default 16)")
+    add("--batch-size", type=int, metavar="N", help="completions generated together (default: 16 to 256)")
     add("--vllm", action="store_true", help="generate with vLLM, which chooses its own batches")
     add("--experimental-gpu-paths", action="store_true", help="use the fast sampler, untried on a GPU")
     add("--seed", type=int, default=0, help="for the samples and the order of options (default 0)")
@@ -155,7 +157,8 @@ def _evaluate(args: argparse.Namespace, problems: "ProblemSet", output: Path) ->
         require_vllm()
         check_temperature(max(args.temperature))
     wanted = _NEW_TOKENS if args.max_new_tokens is None else args.max_new_tokens
-    check_settings(args.samples, args.temperature, args.top_p, wanted, args.batch_size)
+    batch_size = _BATCH_SIZE if args.batch_size is None else args.batch_size
+    check_settings(args.samples, args.temperature, args.top_p, wanted, batch_size)
     saved = SavedModel.open(args.model)
     prompting = _prompting(args)
     longest = max(len(ids) for ids, _ in encode_prompts(saved.tokenizer, problems, **prompting))
@@ -181,7 +184,7 @@ def _evaluate(args: argparse.Namespace, problems: "ProblemSet", output: Path) ->
             samples=args.samples,
             temperature=args.temperature,
             max_new_tokens=new_tokens,
-            batch_size=args.batch_size,
+            batch_size=batch_size,
             seed=args.seed,
             top_p=args.top_p,
             sampler=sampler,
@@ -203,6 +206,7 @@ def _transformers_sampler(
     model, console = saved.load(), Console(stderr=True)
     if reason := why_not_sampled(model, args.experimental_gpu_paths):
         print(f"Sampling with transformers' generate, since {reason}.", file=sys.stderr)
+    usual = _BATCH_SIZE if reason else _FAST_BATCH_SIZES.get(model.device.type, _BATCH_SIZE)
     # Figures print above the bar on a terminal, and still reach a file that stdout was sent to.
     with Progress(
         console=console, transient=True, disable=not console.is_terminal, redirect_stdout=sys.stdout.isatty()
@@ -212,7 +216,7 @@ def _transformers_sampler(
             model,
             saved.tokenizer,
             new_tokens,
-            args.batch_size,
+            args.batch_size or usual,
             args.seed,
             advance,
             top_p=args.top_p,

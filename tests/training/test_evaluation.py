@@ -192,7 +192,7 @@ def test_an_adapter_is_applied_to_its_base_model(miniature, model, tokenizer, tm
     torch.manual_seed(0)
     adapted = get_peft_model(model, LoraConfig(target_modules="all-linear", init_lora_weights=False))
     adapted.save_pretrained(tmp_path / "adapter")
-    words = ["arithmetic", "--limit", 6, "--samples", 4, "--max-new-tokens", 8, "--output"]
+    words = ["arithmetic", "--limit", 6, "--samples", 4, "--max-new-tokens", 8, "--batch-size=16", "--output"]
     run_eval(capsys, tmp_path / "adapter", *words, tmp_path / "adapter.jsonl")
     run_eval(capsys, miniature, *words, tmp_path / "base.jsonl")
     rows = [json.loads(line) for line in (tmp_path / "adapter.jsonl").read_text().splitlines()]

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Self
 
-import torch
 from accelerate.utils import gather_object
 from trl.models import unwrap_model_for_generation
 
@@ -44,8 +43,6 @@ class Sampling:
             )
             for temperature in chosen.temperature if args.use_vllm else []:
                 check_temperature(temperature)
-            if args.use_vllm and (chosen.top_p, chosen.max_new_tokens) != (1, usual.max_new_tokens):
-                raise InputError("with vLLM, a set cannot have a top_p or max_new_tokens of its own")
         except InputError as error:
             raise InputError(f"eval_sets.{label}: {error}") from None
         return chosen
@@ -111,7 +108,9 @@ class PeriodicEvaluation:
         self, sampling: Sampling, prompts: list[list[int]], temperature: float
     ) -> list[Sample]:
         trainer = self.trainer
-        completions = trainer.sample_with_vllm(prompts, temperature)
+        completions = trainer.sample_with_vllm(
+            prompts, temperature, top_p=sampling.top_p, max_completion_length=sampling.max_new_tokens
+        )
         return [Sample.of(tokens, trainer.eos_token_ids, trainer.processing_class) for tokens in completions]
 
     def _sample_with_transformers(
@@ -136,7 +135,8 @@ class PeriodicEvaluation:
                 max(args.per_device_eval_batch_size, rollout),
                 args.seed + args.process_index,
                 top_p=sampling.top_p,
-                autocast=torch.bfloat16 if args.bf16 else None,
+                autocast=trainer.autocast_type,
+                experimental_gpu_paths=args.experimental_gpu_paths,
             )
             return sampler(prompts, temperature)
 
