@@ -2,7 +2,7 @@
 
 python benchmarks/grading.py FOLDER
 
-FOLDER holds grading/cases.jsonl, grading/model_outputs.jsonl and problems/math500.jsonl.
+FOLDER holds grading/cases.jsonl, cases-2.jsonl and model_outputs.jsonl, and problems/math500.jsonl.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def verifier(name: str) -> Callable[[dict[str, Any]], bool]:
     if name == "ours":
         from rlvr_verifiers import grade
 
-        return lambda row: grade(row["completion"], row["gold"], row["kind"]).correct
+        return lambda row: grade(row["completion"], row["gold"], row["kind"], row.get("options")).correct
     from math_verify import parse, verify
 
     return lambda row: verify(parse(f"${row['gold']}$"), parse(row["completion"]))
@@ -116,6 +116,7 @@ def main() -> None:
         print(json.dumps(measure(args.only, args.folder)))
         return
     compare(args.folder / "grading/cases.jsonl", repeats=1)
+    compare(args.folder / "grading/cases-2.jsonl", repeats=1)
     compare(args.folder / "grading/model_outputs.jsonl", repeats=5)
     math500(args.folder / "problems/math500.jsonl")
     hostile()

@@ -61,6 +61,18 @@ def rewarded(completion, options=None):
         "Answer: A. Actually, it's B.",
         "\\boxed{A}\nOn second thought, the answer is B.",
         "Answer: B\nHere $\\boxed{E = mc^2}$ was used.",
+        "Answer: B ✅",
+        "Answer:\u00a0B",
+        "故选：B",
+        "故选B。",
+        "答案：（B）",
+        '{"why": "A is too small, so not A.", "answer": "B"}',
+        "Hence the heat released is **B. 4.2 kJ**",
+        "Thus, the closest value is:\n\n(B) 4.2 kJ",
+        "The most likely value is B.",
+        "So the heat is option B.",
+        "Answer: B\nWithout the catalyst the answer would be C.",
+        "[THINK]Answer: A[/THINK]Answer: B",
     ],
 )
 def test_one_chosen_letter_is_rewarded(completion, options):
@@ -108,6 +120,25 @@ def test_one_chosen_letter_is_rewarded(completion, options):
         r"\boxed{c = 3 \times 10^8}",
         r"\boxed{B",
         "A neutron has no charge.",
+        "Answer: A 5 kg mass stays at rest.",
+        "Answer: (B) or none of them",
+        "Answer: B or E",
+        "The answer is B and T cells.",
+        "The answer is A and C are both right.",
+        "So the one to eliminate is (B).",
+        "Therefore the least likely value is:\n\nB. 4.2 kJ",
+        "So the best value is (B) or (C).",
+        "So is it true that the best value is (B)?",
+        "So the remaining options are:\n\nB. one\nC. two",
+        "So the missing vitamin is B 12 or so.",
+        "The first point is B.",
+        "Option B is correct. Wait, the second law says that the",
+        "答案不是 B。",
+        "不应选B",
+        "Answer: B is unlikely",
+        "Answer: B only if it is dry",
+        "So the option we drop is (B).",
+        "The most common error is (B).",
     ],
 )
 def test_no_letter_is_rewarded_without_one_choice(completion, options):
@@ -141,3 +172,22 @@ def test_a_letter_is_a_label_even_when_the_options_are_letters():
 
 def test_case_tells_options_apart_when_it_must():
     assert rewarded("Answer: Co", ["CO", "Co", "Ni", "Fe"]) == "B"
+
+
+@pytest.mark.parametrize(
+    ("answer", "chosen"),
+    [
+        ("I", True),
+        ("(I) nine", True),
+        ("I - nine", True),
+        ("I, because it is odd", True),
+        ("I only", False),
+        ("I and II", False),
+        ("I, II, and IV", False),
+        ("I (and II)", False),
+        ("I for one cannot say", False),
+    ],
+)
+def test_a_numeral_or_a_pronoun_is_not_option_i(answer, chosen):
+    options = [*"12345678", "nine", "ten"]
+    assert grade(f"The answer is {answer}.", "I", "choice", options).correct == chosen

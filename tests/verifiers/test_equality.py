@@ -170,6 +170,82 @@ x^2-1 ~ x**2 - 1
 1 ~ (10^{60}+1)-10^{60}
 10^{10^{10}} ~ 10^{10^{10}}
 2^{100000} ~ 4^{50000}
+1e-5 ~ 10^{-5}
+2.5e-3 ~ \frac{1}{20^2}
+4e6 ~ 2000^2
+1.2e+04 ~ 1.2 \times 10^4 \text{ J}
+-1e3 ~ -10^3
+2e-1 ~ -1+2e
+8 m n ~ 8nm
+\frac{3 m}{2} ~ \frac32 m
+8 m ~ 8.0 \text{ meters}
+12 m/s ~ 12
+9\pi ~ 9\pi m^2
+$4$,$100$ ~ 100, 4
+\(4\),\(100\) ~ 100, 4
+11 (hens) ~ 11
+11 (chips) ~ 11 \text{ chips}
+40 (third graders) ~ 40
+6 (pieces of gum) ~ 6
+36 (hot dogs) ~ 36
+40 (DVDs) ~ 40
+62 ~ 62 push-ups
+5 ~ 5\,\mathrm{k\Omega}
+5 ~ 5 \text{ more eggs}
+5 ~ 5 ✅
+(1,2,3) ~ (1,2,3)^T
+B ~ \text{Option B}
+17 ~ 17 \text{ (B)}
+f(x)=x ~ \forall x \in \mathbb{R}, f(x)=x
+f(x)=0, f(x)=x ~ f(x)=0 \text{ for all } x \text{ or } f(x)=x \text{ for all } x
+f(x)=x+c ~ f(x)=x+c \text{, where } c \text{ is a constant}
+6563 ~ 6563 \AA
+6563 ~ 6563 Å
+8.3 ~ 8.3\,\frac{\mathrm{J}}{\mathrm{mol\,K}}
+9.8\text{ m/s}^2 ~ 9.8 \frac{\text{m}}{\text{s}^2}
+3 \times 10^4 ~ 3 \times 10^4 L_{\odot}
+0.2 ~ 20 \text{ per cent}
+300000 ~ 3 \text{ lakh}
+30000 ~ 3万
+24 ~ 24\text{平方米}
+24\text{ m}^2 ~ 24平方米
+1, 5 ~ x=1 或 x=5
+1, 5 ~ 5、1
+AB=4 ~ 4
+AB=4 ~ \overline{AB} = 4
+\angle B E A_{1}=90 ~ 90^\circ
+\angle ACB = 30^\circ ~ m\angle ACB = 30
+S_{\triangle ABC}=6 ~ 6
+[ABC]=6 ~ 6
+AE:EC=2:3 ~ 2:3
+\frac{dy}{dx}=2x ~ 2x
+\frac{dx}{dt}=kx-a ~ dx/dt = -a+kx
+\tan\alpha=2 ~ 2
+P(X=5)=0.2 ~ 0.2
+m_{\max }=n^{2}-1 ~ n^2-1
+3 ~ |\vec{a}| = 3
+7 ~ x_1+x_2=7
+y^{\prime}+ry=0 ~ y' = -ry
+\text{(D)} ~ \text{(D) } -3
+-3 ~ \text{(D) } -3
+C ~ \mathrm{C.}\ \frac12
+\textbf{(E)}\ 12 ~ 12
+\textbf{(E)}\ 12 ~ E
+f(x)=x+1 ~ f(x)=1+x, \forall x \in \mathbb{Q}
+f(n)=2n ~ f(n)=2n \text{ for all positive integers } n
+f(x)=\frac1x ~ f(x)=1/x \text{ for every } x>0
+f(x)=x, f(x)=-x ~ f(x)=-x \text{ or } f(x)=x \text{ for all real } x
+a_n=2^n ~ a_n=2^n \ (n \in \mathbb{N}^*)
+x=k\pi ~ x=\pi k, k \in \mathbb{Z}
+[1;2) ~ [1,2)
+[4, 1, 7] ~ (4,1,7)
+x=1,y=2;x=3,y=4 ~ (3,4),(1,2)
+(1,2),(3,4) ~ x=3, y=4 \text{ or } x=1, y=2
+x \ge -2 ~ -x \le 2
+2e^{T} ~ e^{T}+e^{T}
+\operatorname{lcm}(4,6) ~ 12
+1 ~ \int_0^1 2x dx
+\hat{x}+\dot{y} ~ \dot{y}+\hat{x}
 """
 
 DIFFERENT = r"""
@@ -290,6 +366,82 @@ y=2x ~ x=2y
 y=2x ~ 0=0
 y=2x ~ y=y
 x^2+y^2=4 ~ x^2+y^2 \le 4
+2e - 1 ~ 0.2
+1e3 ~ 3e
+12 m^2 n ~ 12
+12 ~ 12 m^2 n
+-3 m ~ -3
+16 s^{2} ~ 16
+64 m^{12} ~ 64
+4 ~ 4 h^5
+\pi r^{2} h ~ \pi r^2
+\pi r^2 ~ \pi r^{2} h
+\frac12 ~ \frac12 g h
+5 ~ 5 cba
+2 mg h ~ 2
+5 ~ 5 \text{ more than } x
+1e-5 ~ e-5
+3 ~ \ln x = 3
+3 ~ e^x = 3
+x ~ (A)x
+f^{-1}(x) ~ \frac{1}{f(x)}
+5 ~ 5 (abc)
+5 ~ 5 (ABC)
+2\cos 1=1.08 ~ 3\cos 1=1.08
+5 ~ 5\mathrm{b}
+5 ~ 5\,\mathrm{dx}
+2 ~ 2\operatorname{Var}(N)
+2 ~ 2\frac{\text{a}}{\text{b}}
+5\text{ m/s} ~ 5\frac{\text{s}}{\text{m}}
+2 M_\odot ~ 2 L_\odot
+$4$,$100$ ~ 4100
+3 ~ 3 \text{ fifths}
+3 ~ 3万
+3 ~ 3以上
+3 ~ 3的平方
+3厘米 ~ 3米
+3 ~ 不是3
+5 ~ -x = 5
+AB=4 ~ AC=4
+AB=CD ~ CD
+xy=6 ~ 6
+4 ~ |x| = 4
+4 ~ \text{not } x = 4
+B ~ \text{(B) 4 or (C) 5}
+B ~ \text{(B) is wrong}
+B ~ (B) + 1
+B ~ B: C
+4 ~ \text{(B) 4 or 5}
+\textbf{(E)}\ 12 ~ \textbf{(D)}\ 12
+\textbf{(E)}\ 12 ~ \textbf{(E)}\ 13
+f(n)=n ~ f(n)=n \text{ for all even } n
+f(n)=n ~ f(n)=n \text{ for some } n
+f(x)=x \text{ for all } x>0 ~ f(x)=x \text{ for all } x>1
+x=1, y \in \mathbb{R} ~ x=1
+x=1,y=2;x=3,y=4 ~ x=1,y=4;x=3,y=2
+x=1,y=2;x=3,y=4 ~ 1,2,3,4
+[4, 1, 7] ~ [1, 4, 7]
+x \ge -2 ~ -x \ge 2
+\frac{dy}{dx} ~ \frac{y}{x}
+\frac{\partial u}{\partial t} ~ 0
+\frac{d^2y}{dx^2}+y ~ y
+\frac{d}{dx}f ~ 0
+y'+y=0 ~ y''+y=0
+e^{T} ~ e
+A^T B ~ AB
+\gcd(a,b) ~ 1
+\operatorname{lcm}(m,n) ~ mn
+\sum_{k=1}^{n} a_k ~ n a_k
+\lim_{n\to\infty} a_n ~ a_n
+\int f dx ~ fx
+I^2 ~ -1
+\mathbb{Z} ~ \mathbb{N}
+\mathbb{Z} ~ s
+a \equiv b ~ a = b
+\nabla f ~ f \nabla
+\vec{a}\times\vec{b} ~ \vec{a}\cdot\vec{b}
+\vec{a}\times\vec{b} ~ \vec{b}\times\vec{a}
+\overline{z} ~ z
 """
 
 
@@ -335,3 +487,25 @@ def test_order_matters_in_tuples_and_not_in_sets(values, random):
 )
 def test_two_extracted_answers_are_compared_in_either_order(a, b, kind, same):
     assert same_answer(a, b, kind) == same_answer(b, a, kind) == same
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer", "within"),
+    [
+        ("1.41", r"\sqrt2", True),
+        ("0.693", r"\ln 2", True),
+        ("6.6e-34", r"6.63 \times 10^{-34} \text{ J s}", True),
+        ("[0.333, 0.25]", r"[\frac13, \frac14]", True),
+        (r"33.3\%", "1/3", True),
+        ("100", "101", True),
+        ("100", "101.01", False),
+        ("1.4", r"\sqrt3", False),
+        ("0.68", r"\ln 2", False),
+        ("0", "10^{-9}", False),
+        ("1", r"\infty", False),
+        ("100x", "100.5x", False),
+    ],
+)
+def test_a_relative_tolerance_admits_near_numbers_only_when_asked_for(gold, answer, within):
+    assert not grade(rf"\boxed{{{answer}}}", gold).correct
+    assert grade(rf"\boxed{{{answer}}}", gold, relative_tolerance=0.01).correct == within

@@ -40,6 +40,10 @@ def test_an_answer_is_found_at_either_end_of_ten_megabytes(answer):
     assert not grade(answer + filler + "The answer is 8.", "7").correct
 
 
+def test_a_long_chain_of_names_is_decided():
+    assert not grade(r"\boxed{" + "A:" * 35 + "! = 7}", "7").correct
+
+
 def test_a_slow_comparison_is_stopped_in_a_thread_and_the_next_is_sound():
     with ThreadPoolExecutor(1) as thread:
         assert thread.submit(grade, SLOW, "7").result().reason is Reason.TIME_LIMIT

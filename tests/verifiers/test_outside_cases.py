@@ -11,14 +11,14 @@ def read(path):
     return [json.loads(line) for line in path.read_text().split("\n") if line]
 
 
-@pytest.mark.parametrize("name", ["cases", "model_outputs"])
+@pytest.mark.parametrize("name", ["cases", "cases-2", "model_outputs"])
 def test_verdicts_agree_with_the_labels(test_data, name):
     rows = read(test_data / f"grading/{name}.jsonl")
     assert rows
     assert [
         row["id"]
         for row in rows
-        if grade(row["completion"], row["gold"], row["kind"]).correct != row["correct"]
+        if grade(row["completion"], row["gold"], row["kind"], row.get("options")).correct != row["correct"]
     ] == []
 
 

@@ -22,13 +22,36 @@ def test_each_row_is_graded_by_its_own_kind():
     assert answer_reward(completions, **columns) == [1, 1]
 
 
-def test_a_think_block_opened_by_the_prompt_must_be_closed():
-    completions = [r"perhaps \boxed{4}", r"yes</think>\boxed{4}"]
-    assert math_reward(completions, answer=["4", "4"], prompts=["2 + 2?\n<think>\n"] * 2) == [0, 1]
+@pytest.mark.parametrize(("opening", "closing"), [("<think>\n", "</think>"), ("[THINK]", "[/THINK]")])
+def test_a_think_block_opened_by_the_prompt_must_be_closed(opening, closing):
+    completions = [r"perhaps \boxed{4}", rf"yes{closing}\boxed{{4}}"]
+    assert math_reward(completions, answer=["4", "4"], prompts=[f"2 + 2?\n{opening}"] * 2) == [0, 1]
+
+
+def test_each_row_has_its_own_tolerance():
+    columns = {"answer": ["3.14"] * 2, "relative_tolerance": [None, 0.001]}
+    assert math_reward([r"\boxed{\pi}"] * 2, **columns) == [0, 1]
+    with pytest.raises(ValueError, match="below 1, not 5"):
+        grade("3", "3", relative_tolerance=5)
 
 
 @pytest.mark.parametrize(
-    "gold", [None, "", " ", "$$", float("nan"), "proof", "7-", r"\frac{1}{2", ["1"], "word " * 20, "1" * 3000]
+    "gold",
+    [
+        None,
+        "",
+        " ",
+        "$$",
+        float("nan"),
+        "proof",
+        "#DIV/0!",
+        "#N/A",
+        "7-",
+        r"\frac{1}{2",
+        ["1"],
+        "word " * 20,
+        "1" * 3000,
+    ],
 )
 def test_a_gold_that_cannot_be_graded_neither_earns_nor_denies(gold):
     completion = rf"\boxed{{{gold}}}"

@@ -2,6 +2,7 @@
 
 from rlvr_verifiers.boxes import last_box
 from rlvr_verifiers.grading import KINDS, gold_fault, grade, grade_many, same_answer
+from rlvr_verifiers.reasoning import opened_reasoning
 from rlvr_verifiers.rewards import answer_reward, choice_reward, math_reward
 from rlvr_verifiers.verdict import Reason, Verdict
 
@@ -16,5 +17,6 @@ __all__ = [
     "grade_many",
     "last_box",
     "math_reward",
+    "opened_reasoning",
     "same_answer",
 ]

@@ -6,13 +6,14 @@ from functools import partial
 from string import ascii_uppercase
 
 from rlvr_verifiers import limits
+from rlvr_verifiers.commitment import is_abandoned
 from rlvr_verifiers.comparison import Comparison
-from rlvr_verifiers.extraction import Reading, final_answers
+from rlvr_verifiers.extraction import Reader, Reading, final_answers
 from rlvr_verifiers.notation import normalise, squashed
 from rlvr_verifiers.statements import Candidate, Form
 from rlvr_verifiers.verdict import Reason, Refusal, Verdict
 
-_USUAL_LETTERS = "ABCDEFGHIJ"
+_USUAL_LETTERS = "ABCDEFGHIJK"  # the ACT letters every other question F to K
 _MARKUP = re.compile(
     r"\\(?:text\w*|math[a-z]+|mbox|boxed|bf|rm|left|right|boldsymbol)\b|\\[()\[\]]|[${}*_`\"“”‘’']"
 )
@@ -23,8 +24,11 @@ _LETTER = re.compile(
 )
 # After a bare capital, any other word makes it an article or a name: "A catalyst", "B cells".
 _GOES_ON = re.compile(
-    r"$|/| (?:[-–—(&]|\d(?!\d*%)|[A-Z]\b|(?:and|or|is|because|since|as|with|for|here|then|only)\b)"
+    r"$| (?:[-–—(]|(?:and|because|since|as|here|is (?:the )?(?:correct|right|best|answer))\b|only$)"
 )
+_ITS_VALUE = re.compile(r" \d\S*(?<!%)(?: \S+)?$")  # B 4.2 kJ
+# Something else is offered with the letter: "A or none of these", "I and III", "B and T cells".
+_NOT_ALONE = re.compile(r"[ ,(]*(?:[/&]|or\b|and\b(?! \(?[A-K]\)? is (?:a|not|wrong|too|incorrect)\b))")
 _ANOTHER = re.compile(
     r"(?:^(?:[ ,;/&+(]|\b(?:and|or|also|as well as)\b)*+"
     r"|\b(?:or|and/or|maybe|perhaps|possibly|alternatively) (?:option )?\(?)"
@@ -39,26 +43,38 @@ _ENDORSED = re.compile(
     re.M,
 )
 
-
 _CONCLUDED = re.compile(
     r"\b(?:(?:[Ss]o|[Tt]hus|[Hh]ence|[Tt]herefore),? (?:it is |it's )?|(?<!not )(?:corresponds to|matches) )"
     r"\**(?:[Oo]ption |[Cc]hoice |(?=\())[*(]*([A-J])[*).]*$"
+)
+# The last sentence, if it names an option as what something is: "So the net force is (C) 6 N."
+_NAMED_LAST = re.compile(
+    r"(?:^|(?<=[.!?] )|(?<=\n))(?P<lead>(?:[^\n.!?]|\.\d){1,200}? (?:is|are|(?:would|must|will) be)"
+    r"(?: therefore| thus)?|(?:So|Thus|Hence|Therefore),)[:\s*$]++"
+    r"(?P<option>(?:[Oo]ption |[Cc]hoice )?(?:\([A-K]\)|[A-HJK](?=[).]|\**$)|I[).] \S)[^\n?]*)\Z"
+)
+_CONCLUDES = re.compile(r"^\W*(?:so|based on|overall)\b|\b(?:thus|hence|therefore|in conclusion)\b", re.I)
+_PREFERS = re.compile(r"\b(?:best|correct|closest|most (?:likely|appropriate|accurate|suitable|plausible))\b")
+# Talk of the options, and not of the problem, chooses one only if it prefers it.
+_OF_OPTIONS = re.compile(r"\b(?:option|choice|answer|one|match|fit|candidate|alternative|error|I|we)s?\b")
+_NOT_CHOSEN = re.compile(
+    r"n't|\b(?:not|no|never|cannot|if|whether|maybe|perhaps|out|one of|false|least|worst|next|another|other)"
+    r"\b|\b(?:eliminat|exclud|discard|reject|wrong|incorrect|invalid|unlikely|distract|tempt|trap|mistake"
+    r"|mislead|fail|second.best)",
+    re.I,
 )
 _TRAILING = re.compile(
     r"(?!.*\b(?:not|or|and|except|than|[A-J])\b.*[ (]\w\)?$)(.+?),? (?:\((?:option )?|option )([A-J])\)?"
 )
 
 
-def grade_choice(completion: str, gold: str, options: Sequence[str] | None) -> Verdict:
+def grade_choice(reply: str, gold: str, options: Sequence[str] | None) -> Verdict:
     right = gold_letter(gold)
     read = partial(_read, right, [str(option) for option in options or ()])
     try:
-        answers = final_answers(completion, read)
+        answers = final_answers(reply, read)
     except Refusal as refusal:
-        # "Option B is correct" also judges statements along the way, so it counts only as the last resort.
-        reply = completion.rpartition("</think>")[2][-limits.ANSWER_CHARACTERS :]
-        answers = _ENDORSED.findall(reply) + _CONCLUDED.findall(reply.rstrip())
-        if not answers or refusal.reason is not Reason.NO_ANSWER:
+        if refusal.reason is not Reason.NO_ANSWER or not (answers := _concluded(reply, read)):
             raise
     letters = sorted(set("".join(answers)))
     reason = Reason.SEVERAL if len(letters) > 1 else Reason.EQUAL if letters == [right] else Reason.DIFFERENT
@@ -74,6 +90,28 @@ def choice_gold_fault(gold: str, options: Sequence[str] | None) -> str | None:
         return "there are more options than letters"
     letters = _letters(options)
     return None if gold_letter(gold) in list(letters) else f"the gold is not a letter from A to {letters[-1]}"
+
+
+def _concluded(reply: str, read: Reader) -> list[str]:
+    """The last resort, since "Option B is correct" also judges statements along the way."""
+    reply = reply[-limits.ANSWER_CHARACTERS :]
+    endorsed = list(_ENDORSED.finditer(reply))
+    if endorsed and is_abandoned(reply, Candidate(*endorsed[-1].span(1), "", Form.SENTENCE)):
+        raise Refusal(Reason.ABANDONED)
+    answers = [found[1] for found in endorsed] + _CONCLUDED.findall(reply)
+    named = _NAMED_LAST.search(reply, max(0, len(reply) - 600))
+    if (
+        named
+        and _chooses(named["lead"])
+        and (reading := read(Candidate(0, 0, named["option"], Form.SENTENCE)))
+    ):
+        answers.append(reading.answer)
+    return answers
+
+
+def _chooses(lead: str) -> bool:
+    chosen = _PREFERS.search(lead) or (_CONCLUDES.search(lead) and not _OF_OPTIONS.search(lead))
+    return bool(chosen) and not _NOT_CHOSEN.search(lead)
 
 
 def _letters(options: Sequence[str] | None) -> str:
@@ -109,10 +147,15 @@ def _read(right: str, options: list[str], candidate: Candidate) -> Reading | Non
     quoted = _option(rest.strip(" .:,-–—"), letter, options)
     if quoted:
         return Reading(letter + quoted)  # two letters, if the text is another option's
-    others = {(other["letter"] or other["label"]).upper() for other in _ANOTHER.finditer(rest)} & set(letters)
+    others = {(other["letter"] or other["label"]).upper() for other in _ANOTHER.finditer(rest)}
+    others &= set(letters + _USUAL_LETTERS)
     bare = not (label["open"] or label["close"])
-    if bare and not others and (label["letter"].islower() or not _GOES_ON.match(rest)):
-        return None
+    if not others:
+        pronoun = letter == "I" and (bare or label["close"] == ",") and not rest.startswith(" (")
+        goes_on = _GOES_ON.match(rest) or (_ITS_VALUE.match(rest) and not options)
+        hedged = _NOT_ALONE.match(rest) or ((options or bare) and re.search(r"\b(?:or|if|maybe)\b", rest))
+        if pronoun or hedged or (bare and (label["letter"].islower() or not goes_on)):
+            return None
     if candidate.form is Form.ALONE and (bare or label["close"] == ","):
         return None
     return Reading(letter + "".join(sorted(others)))

@@ -35,9 +35,9 @@ def estimate(latex: str) -> Decimal:
     return value if value.is_finite() and not parser.peek() else _UNKNOWN
 
 
-def clearly_differ(a: Decimal, b: Decimal) -> bool:
+def clearly_differ(a: Decimal, b: Decimal, tolerance: float) -> bool:
     with localcontext(Context(Emax=limits.DIGITS + 1, Emin=-limits.DIGITS, traps=[])):
-        return abs(a - b) > max(abs(a), abs(b)) * Decimal("1e-18")  # False for NaN
+        return abs(a - b) > max(abs(a), abs(b)) * (Decimal("1e-18") + Decimal(tolerance))  # False for NaN
 
 
 class _Parser:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from rlvr_verifiers import limits
 from rlvr_verifiers.boxes import Box, find_boxes
+from rlvr_verifiers.commitment import SENTENCE_END, SUPPOSING, is_abandoned, is_remark
 from rlvr_verifiers.statements import Candidate, Form, find_statements
 from rlvr_verifiers.verdict import Reason, Refusal
 
@@ -36,13 +37,12 @@ _DOUBT = (
 _CUE = re.compile(
     rf"(?<![a-z])(?:(?P<correction>{_CORRECTION})|(?P<conclusion>{_CONCLUSION})|(?P<doubt>{_DOUBT}))(?![a-z])"
 )
-_SENTENCE_END = re.compile(r"[.!?][$*)\]]*\s|\n")
 _WORDS = re.compile(r"(?<![\\a-z{])(?!(?:and|the|answer|option|choice|two|three|four)\b)[a-z]{3,}")
 _BRANCH = re.compile(
     r"(?:^\W*|[.!?\n]\W{0,4})(?:or(?!,? (?:rather|actually|wait|no)\b)|alternatively|otherwise)\b[^.!?\n]*$"
 )
 _OTHER_READING = re.compile(r"\b(?:alternatively|(?:another|other) (?:possib|interpret|reading))")
-_CONDITION = re.compile(r"\b(?:if|when|assuming|case)\b[^.!?\n]*$")
+_CONDITION = re.compile(rf"\b(?:{SUPPOSING}|case)\b[^.!?\n]*$")
 _ALSO = re.compile(r"[\s$*\\)\]]*(?:(?:is|would|could|might|may) (?:also|equally)|also \w+|as well|too\b)")
 _DENIED = re.compile(
     r"(?:\bnot|n't|\bcannot|\bnever|rather than|instead of|\\neq?|≠"
@@ -91,9 +91,8 @@ _OFFERED_BEFORE = re.compile(
 )
 
 
-def final_answers(completion: str, read: Reader) -> list[str]:
-    """The final answer. Several, if they stand side by side: a list's items, or alternatives."""
-    text = _searched(completion)
+def final_answers(text: str, read: Reader) -> list[str]:
+    """The final answer of a reply. Several, if they stand side by side: a list's items, or alternatives."""
     boxes = [box for box in find_boxes(text) if box.content != "" or not _before(_ECHO, text, box.start)]
     found = _readings(text, boxes, read)
     last_end = found[-1][0].end if found else 0
@@ -102,25 +101,24 @@ def final_answers(completion: str, read: Reader) -> list[str]:
     if not found:
         raise Refusal(Reason.NO_ANSWER)
 
-    afterthought = _AFTERTHOUGHT.search(text, max(last_end, len(text) - 150))
-    gap = text[last_end : afterthought.start("value")].lower() if afterthought else ""
-    corrected = _corrects(gap) and not re.search(
-        r"\b(?:or|maybe|perhaps|possibly|unless|if)\b[^.!?]*$", gap[-200:]
-    )
-    if afterthought and corrected and (reading := read(Candidate(0, 0, afterthought["value"], Form.ASIDE))):
+    tail = text[last_end : last_end + 400]
+    goes_on = bool(text[last_end:].strip(" \n.$*\\)]"))
+    if goes_on and (reading := _afterthought(text, last_end, read)):
         return [reading.answer]
 
-    tail = text[last_end : last_end + 400]
     answers = [found[-1][1]]
     for (later, _), (earlier, answer) in pairwise(reversed(found)):
         if not _side_by_side(text, earlier, later):
             break
         answers.append(answer)
     answers.reverse()
-    asides = [_before(_OFFERED_BEFORE, text, found[-1][0].start)] if " or " in text else []
-    if tail.strip(" \n.$*\\)]"):
+    start = found[-1][0].start
+    asides = [_before(_OFFERED_BEFORE, text, start)] if " or " in text[max(0, start - 40) : start] else []
+    if goes_on:
         if _RETRACTION.search(tail.lower().replace("’", "'")):
             raise Refusal(Reason.RETRACTED)
+        if is_abandoned(text, found[-1][0]):
+            raise Refusal(Reason.ABANDONED)
         asides += [pattern.search(tail) for pattern in _ASIDES]
     for aside in asides:
         if aside and (reading := read(Candidate(0, 0, aside["value"], Form.ASIDE))):
@@ -131,20 +129,15 @@ def final_answers(completion: str, read: Reader) -> list[str]:
     return answers
 
 
-def _searched(completion: str) -> str:
-    """The text after the reasoning, cut down so that the patterns cost the same however long it is."""
-    text = completion.rpartition("</think>")[2]
-    if "<think>" in text:
-        raise Refusal(Reason.UNCLOSED_THINK)
-    size = limits.SEARCHED_CHARACTERS
-    if len(text) > size:
-        box = max(text.rfind("\\boxed"), text.rfind("\\fbox"))
-        anchor = box if box >= 0 else max(text.rfind("Answer"), text.rfind("answer"))
-        start = max(0, (anchor if anchor >= 0 else len(text)) - size // 2)
-        text = text[start : start + size] + text[max(start + size, len(text) - size) :]
-        if box >= 0 and len(text) >= size and not any(box.content for box in find_boxes(text)):
-            raise Refusal(Reason.SIZE_LIMIT)
-    return text.strip().replace("\r\n", "\n")
+def _afterthought(text: str, answer_end: int, read: Reader) -> Reading | None:
+    """A closing correction with no box, such as `Wait, it is really 12.`"""
+    if afterthought := _AFTERTHOUGHT.search(text, max(answer_end, len(text) - 150)):
+        gap = text[answer_end : afterthought.start("value")].lower()
+        if _corrects(gap) and not re.search(
+            r"\b(?:or|maybe|perhaps|possibly|unless|if)\b[^.!?]*$", gap[-200:]
+        ):
+            return read(Candidate(0, 0, afterthought["value"], Form.ASIDE))
+    return None
 
 
 def _readings(text: str, boxes: list[Box], read: Reader) -> list[tuple[Candidate, str]]:
@@ -163,10 +156,13 @@ def _readings(text: str, boxes: list[Box], read: Reader) -> list[tuple[Candidate
         if candidate.form is Form.BOX and _before(_DENIED, text, candidate.start):
             continue
         reading = read(candidate)
+        corrects = bool(found) and _corrects(text[found[-1][0].end : candidate.start])
         if reading is None:
-            if found and candidate.form is Form.BOX and _corrects(text[found[-1][0].end : candidate.start]):
+            if corrects and candidate.form is Form.BOX:
                 found, settled = [], False
-        elif reading.firm or not settled or _corrects(text[found[-1][0].end : candidate.start]):
+        elif found and is_remark(text, found[-1][0], candidate, corrects):
+            continue
+        elif reading.firm or not settled or corrects:
             found.append((candidate, reading.answer))
             settled = settled or reading.firm
     return found
@@ -190,11 +186,11 @@ def _side_by_side(text: str, earlier: Candidate, later: Candidate) -> bool:
     if (
         cues
         and cues[-1].lastgroup == "doubt"
-        and not _SENTENCE_END.search(gap.rstrip(" \n$\\[("), cues[-1].end())
+        and not SENTENCE_END.search(gap.rstrip(" \n$\\[("), cues[-1].end())
     ):
         return True
     if "correction" in kinds or (later.form is Form.BOX and earlier.form is not Form.BOX):
         return False
     if "final" not in gap and (_CONDITION.search(gap) or _OTHER_READING.search(gap)):
         return True
-    return "conclusion" not in kinds and not (_SENTENCE_END.search(gap) and _WORDS.search(gap))
+    return "conclusion" not in kinds and not (SENTENCE_END.search(gap) and _WORDS.search(gap))

@@ -1,28 +1,41 @@
 """The entry points: one verdict, a batch of them, and the check on a gold."""
 
+import re
 from collections.abc import Sequence
 
 from rlvr_verifiers import limits
 from rlvr_verifiers.choice import choice_gold_fault, grade_choice
 from rlvr_verifiers.mathematics import grade_math, math_gold_fault, same_value
+from rlvr_verifiers.reply import reply_of
 from rlvr_verifiers.verdict import Reason, Refusal, Verdict
 from rlvr_verifiers.workers import MOST_WORKERS
 
 KINDS = ("math", "choice")
+SPREADSHEET_ERROR = re.compile(r"#(?:N/?[ADV]|[¡¿]?[^\W\d][\w/]*[!?]|#{2,})|Err:\d+")
 _POOLED_FROM = 64  # a smaller batch does not repay a second worker's start
 
 
-def grade(completion: str, gold: object, kind: str = "math", options: Sequence[str] | None = None) -> Verdict:
+def grade(
+    completion: str,
+    gold: object,
+    kind: str = "math",
+    options: Sequence[str] | None = None,
+    relative_tolerance: float | None = None,
+) -> Verdict:
     """Finds the completion's final answer and compares it with the gold, within the limits in `limits`.
 
     The gold is LaTeX or a number for `math`, and a letter for `choice`, whose `options` are in letter order.
+    With a `relative_tolerance`, a number may miss a math gold by that share of it.
     """
+    if relative_tolerance and not 0 < relative_tolerance < 1:
+        raise ValueError(f"relative_tolerance must be at least 0 and below 1, not {relative_tolerance}")
     if gold_fault(gold, kind, options):
         return Verdict(False, None, Reason.BAD_GOLD)
     try:
+        reply = reply_of(completion)
         if kind == "choice":
-            return grade_choice(completion, _text(gold), options)
-        return grade_math(completion, _text(gold))
+            return grade_choice(reply, _text(gold), options)
+        return grade_math(reply, _text(gold), relative_tolerance or 0)
     except Refusal as refusal:
         return Verdict(False, None, refusal.reason)
     except RecursionError:
@@ -34,10 +47,13 @@ def grade_many(
     golds: Sequence[object],
     kinds: Sequence[str] | None = None,
     options: Sequence[Sequence[str] | None] | None = None,
+    relative_tolerances: Sequence[float | None] | None = None,
 ) -> list[Verdict]:
     """`grade` for each row. A large batch spreads its symbolic comparisons over the pool of workers."""
     count = len(completions)
-    rows = list(zip(completions, golds, kinds or ["math"] * count, options or [None] * count, strict=True))
+    unset = [None] * count
+    columns = (golds, kinds or ["math"] * count, options or unset, relative_tolerances or unset)
+    rows = list(zip(completions, *columns, strict=True))
     if count < _POOLED_FROM or MOST_WORKERS == 1:
         return [grade(*row) for row in rows]
     from concurrent.futures import ThreadPoolExecutor
@@ -62,6 +78,8 @@ def gold_fault(gold: object, kind: str = "math", options: Sequence[str] | None =
     text = _text(gold)
     if not text:
         return "the gold is empty"
+    if SPREADSHEET_ERROR.fullmatch(text):
+        return "the gold is a spreadsheet's error, such as #DIV/0!"
     if len(text) > limits.ANSWER_CHARACTERS:
         return f"the gold is over {limits.ANSWER_CHARACTERS:,} characters"
     return choice_gold_fault(text, options) if kind == "choice" else math_gold_fault(text)

@@ -13,12 +13,14 @@ from rlvr_verifiers.verdict import Reason, Refusal, Verdict
 from rlvr_verifiers.workers import Budget
 
 _STARTS_AS_A_VALUE = re.compile(
-    r"[-+−±√π∞¼-¾.$€£(\[{\d\\]|(?!yes|no$)[a-zA-Z]{1,3}(?:$|[\d^_(\\]| ?[-+*/=<>≤≥∈])|sqrt|pi\b"
+    r"[-+−±√π∞∠¼-¾.$€£¥|(\[{\d\\]|(?!yes|no$)[a-zA-Z]{1,3}(?:$|[\d^_(\\]| ?[-+*/=<>≤≥∈])|sqrt|pi\b"
 )
+_OPTION_LABEL = re.compile(r"[A-K][):] ")
 _ROUGHLY = re.compile(r"(?:approximately|about|roughly|around|≈|\$?\\approx) ?(.+)", re.I)
 _IN_A_SENTENCE = re.compile(
     r"(?!.*\b(?:not|no|if|might|could|maybe|cannot)\b)[A-Za-z][^\d]{0,200}? "
     r"(?:is|are|equals|was|were|be|has|have|makes|needs|costs|pays|earns) \**([-$\\\d].*)"
+    r"|(?!.*[不没非至于过])[\u4e00-\u9fff]{1,40} ?([-$\\\d].*)"
 )
 _COMMENT = re.compile(
     r"(?:correct|right|unique|valid|consistent|verified|confirmed|reasonable|the|an?|in|not|as)\b"
@@ -27,13 +29,13 @@ _LABEL_IN_A_BOX = re.compile(r"^(\\text\w*\{)? ?(?:(?:the )?(?:final )?answer(?:
 _PLACEHOLDERS = {"nan", "null", "n/a", "proof", "notfound", "?", "-"}
 
 
-def grade_math(completion: str, gold: str) -> Verdict:
+def grade_math(reply: str, gold: str, tolerance: float) -> Verdict:
     expected = normalise(gold)
     in_words = "⟦" in expected[:2] or expected.isalpha()
-    answers = final_answers(completion, partial(_read, in_words))
+    answers = final_answers(reply, partial(_read, in_words))
     if sum(map(len, answers)) > limits.ANSWER_CHARACTERS:
         raise Refusal(Reason.SIZE_LIMIT)
-    reason = _compare(expected, tuple(answers))
+    reason = _compare(expected, tuple(answers), tolerance)
     return Verdict(reason is Reason.EQUAL, ", ".join(answers), reason)
 
 
@@ -44,6 +46,7 @@ def same_value(a: str, b: str) -> bool:
     return any(_compare(normalise(gold), (answer,)) is Reason.EQUAL for gold, answer in ((a, b), (b, a)))
 
 
+@lru_cache(maxsize=4096)
 def math_gold_fault(gold: str) -> str | None:
     text = normalise(gold)
     if not text:
@@ -64,7 +67,7 @@ def _read(in_words: bool, candidate: Candidate) -> Reading | None:
     text = candidate.text
     if candidate.form is Form.BOX:
         return Reading(_LABEL_IN_A_BOX.sub(r"\1", text))
-    text = text.strip("*_` ")
+    text = text.strip('*_`" ')
     if candidate.form is Form.ALONE:  # the whole reply, and a bare number
         bare = candidate.start == 0 and len(text) < 100 and plain_number(normalise(text)) is not None
         return Reading(text) if bare else None
@@ -72,17 +75,19 @@ def _read(in_words: bool, candidate: Candidate) -> Reading | None:
         return None if text.strip("()").isalpha() and not in_words else Reading(text)
     if rough := _ROUGHLY.fullmatch(text):
         return Reading(rough[1], firm=False)
+    if _OPTION_LABEL.match(text):
+        return Reading(text)
     if _STARTS_AS_A_VALUE.match(text) or text.lower() in NUMBER_WORDS:
         return Reading(text, firm=in_words or not text.isalpha() or text.lower() in NUMBER_WORDS)
     if candidate.form is Form.LABEL and (sentence := _IN_A_SENTENCE.fullmatch(text)):
-        return Reading(sentence[1], firm=False)
+        return Reading(sentence[1] or sentence[2], firm=False)
     return Reading(text) if in_words and text.count(" ") < 6 and not _COMMENT.match(text) else None
 
 
 @lru_cache(maxsize=4096)  # the rollouts of one prompt repeat their answers
-def _compare(gold: str, answers: tuple[str, ...]) -> Reason:
-    budget = Budget(limits.SYMBOLIC_SECONDS)
-    equal = Comparison(budget.equal).equal
+def _compare(gold: str, answers: tuple[str, ...], tolerance: float = 0) -> Reason:
+    budget = Budget(limits.SYMBOLIC_SECONDS, tolerance)
+    equal = Comparison(budget.equal, tolerance).answers
     try:
         given = [normalise(answer) for answer in answers]
         # Several answers are right as one value written several ways, or as the items of the gold's list.

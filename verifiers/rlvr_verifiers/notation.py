@@ -6,9 +6,15 @@ Words end up as ⟦word⟧, whether or not they were in `\\text`, so that none i
 import re
 import unicodedata
 from functools import lru_cache
+from string import ascii_lowercase
 
 from rlvr_verifiers.units import UNITS
 
+# Decoration. Not the crosses, signs and circled digits in the same blocks, which mean something.
+EMOJI = (
+    r"(?![❌❎✖✗✘🚫❶-➗])"
+    r"[∎\u231a\u23e9-\u23fa\u2600-\u27bf\u2b00-\u2bff\U0001f1e6-\U0001f1ff\U0001f300-\U0001faff]"
+)
 _SYMBOLS = (
     "πpi ∞infty ±pm ∓mp ≤le ≥ge ≠ne ≈approx ∪cup ∩cap ∈in ∅emptyset …ldots "
     "αalpha βbeta γgamma δdelta θtheta λlambda φphi ωomega"
@@ -16,10 +22,11 @@ _SYMBOLS = (
 _CHARACTERS = str.maketrans(
     dict.fromkeys("−–—‐‑", "-")
     | dict.fromkeys("×·⋅∙∗", r"\cdot ")
-    | dict.fromkeys("⟦⟧\u200b", "")
+    | dict.fromkeys("⟦⟧\u200b\ufe0f", "")
     | {"÷": "/", "⁄": "/", "~": " ", "º": "°", "⟨": "(", "⟩": ")", "’": "'"}
     | {symbol[0]: f"\\{symbol[1:]} " for symbol in _SYMBOLS.split()}
-    | {"ℝ": r"\mathbb{R}", "√": " sqrt", "∛": r"\sqrt[3]"}
+    | {"ℝ": r"\mathbb{R}", "√": " sqrt", "∛": r"\sqrt[3]", "′": "'", "∀": r"\forall ", "∠": r"\angle "}
+    | {"、": ",", "。": ".", "\u00c5": " angstrom", "\u212b": " angstrom", "℃": "°C"}
 )
 _COMMANDS = {
     f"\\{name}": replacement
@@ -52,6 +59,8 @@ _COMMANDS = {
         "euro": "€",
         "pounds": "£",
         "Omega": " ohm",
+        "AA": " angstrom",
+        "prime": "'",
     }.items()
     for name in names.split()
 } | {"\\ ": " "}
@@ -59,12 +68,20 @@ _GROUP = r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}"
 _STYLE = re.compile(
     rf"\\(?:mathbf|mathit|mathsf|boldsymbol|bm|underline|boxed|fbox|(?:text)?color\{{\w+\}}) ?{_GROUP}"
 )
-_TEXT = re.compile(rf"\\(?:text(?:bf|it|rm|sf|tt|normal|up)?|mathrm|mbox|hbox|operatorname|emph) ?{_GROUP}")
+_TEXT = re.compile(rf"\\(?:text(?:bf|it|rm|sf|tt|normal|up)?|mathrm|mbox|hbox|emph) ?{_GROUP}")
+_OPERATOR = re.compile(r"\\operatorname ?\{ ?([a-zA-Z]+) ?\}")
+# Between vectors, sets and matrices a cross is not a dot.
+_CROSS = re.compile(
+    r"(?:\\times|×)(?= ?\(?\\(?:vec|overrightarrow|mathbf ?\{ ?[a-zA-Z]|boldsymbol|hat|mathbb))"
+)
+_COUNTED = re.compile(r"(?<=\d )\((?=.*(?:[a-z]{3}|[A-Z]{2})|[mgl]\))[A-Za-z .'-]+\)$")  # 14 (hot dogs)
+_CHINESE = re.compile(r"(或者?)|([和与及])|(?:(?![或和与及])[\u4e00-\u9fff])+")
 _LETTERS = re.compile(
     r"⟦[^⟧]*⟧|\\(?:begin|end|mathbb)\{\w+\}|\\[a-zA-Z]+|[ap]\.m\b\.?|(?P<run>[^\W\d_]+)", re.I
 )
 _NAMED = re.compile(r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|sqrt|pi")
-_SHORT_WORDS = {"or", "no", "is", "of", "in", "to", "at", "am", "pm", "sq", "not", "per"}
+_SHORT_WORDS = {"or", "no", "is", "of", "in", "to", "at", "am", "pm", "sq", "not", "per", "for", "all", "any"}
+_HYPHENED = re.compile(r"[a-z]{3}-")
 _GLUED_UNITS = {"mm", "cm", "km", "kg", "ml", "ft", "hr", "am", "pm", "hz", "kj", "kw", "ev"}
 _ARGUMENT = r"\s*(\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}|\\[a-zA-Z]+|\w)"
 _FRACTION = re.compile(rf"\\(frac|binom){_ARGUMENT}{_ARGUMENT}")
@@ -74,6 +91,10 @@ _REWRITES = [
     for needed, pattern, replacement in [
         ("\\circ", r"\^ ?(?:\{ ?\\circ ?\}|\\circ)", "°"),
         ("^", r"\^\{?°\}?|(?<=\d)\^(?:o\b|\{o\})", "°"),
+        ("'", r"\^\{ ?('[' ]*)\}|\^(')", lambda primes: "'" * primes[0].count("'")),
+        ("⟦per⟧", r"⟦per⟧ ⟦cent⟧", "%"),
+        ("⟦ohm⟧", r"⟦k⟧ ⟦ohm⟧", "⟦kilohm⟧"),
+        ("\\mathring", r"\\mathring ?\{⟦?A⟧?\}", " ⟦angstrom⟧"),
         ("\\mu", r"\\mu ?⟦(\w)⟧", r"⟦μ\1⟧"),
         ("^", r"\^\{? ?(⟦(?:st|nd|rd|th)⟧) ?\}?", r"\1"),
         ("\\sqrt", rf"\\sqrt ?{_PARENTHESES}", r"\\sqrt{\1}"),
@@ -84,6 +105,7 @@ _REWRITES = [
         ("base", r"^(\w+) \(?(?:⟦in⟧ )?⟦base⟧ (\d+)\)?$", r"\1_{\2}"),
         (")_", r"^\((\w+)\)_", r"\1_"),
         ("\\\\[", r"\\\\\[[\d.]+ ?⟦?\w\w⟧?\]", r"\\\\"),
+        ("^{T}", r"^(\([^()]*,[^()]*\))\^\{T\}$", r"\1"),  # a tuple is a column already
         ("choose", r"\{([^{}]+)\\choose([^{}]+)\}", r"\\binom{\1}{\2}"),
         ("{}", r"(?<![\\\w}])\{\}", ""),
         (" ", r"(?<![\d.])(\d{1,3})((?: \d{3})+)(?![\d/])", lambda digits: digits[0].replace(" ", "")),
@@ -95,7 +117,10 @@ _REWRITES = [
 def normalise(latex: str) -> str:
     if latex.isascii() and latex.isdigit():
         return latex
-    text = _ascii(latex).strip()
+    text = _ascii(_CROSS.sub(r"\\cross ", latex)).strip()
+    text = _OPERATOR.sub(
+        r"\\\1 ", re.sub(r"(?<=[$)]),(?=\$|\\\()|(?<=\d),(?=\$)|(?<=\d\$),", ", ", text)
+    )  # $2$,$375$
     text = re.sub(r"(?<=\d)(?:\{,\}|,\\! ?|\\,)(?=\d{3}(?!\d))", "", text)
     text = re.sub(r"(?<=\d)\{,\}(?=\d)", ".", text).replace("{,}", ",")
     text = re.sub(r"(?<=[\w)])\*\*(?=[\d(])", "^", text).replace("**", "").replace("`", "").strip("*_ ")
@@ -106,6 +131,7 @@ def normalise(latex: str) -> str:
     text = re.sub(r"\\(?:[a-zA-Z]+|.)|\$", _command, " ".join(text.split()))
     for _ in range(3):
         text = _TEXT.sub(lambda group: _words(group[1], prose=True), _STYLE.sub(r" \1", text))
+    text = _COUNTED.sub(lambda noun: _words(noun[0], prose=True), text)
     text = " ".join(_words(text, prose=False).split())
     for needed, pattern, replacement in _REWRITES:
         if needed in text:
@@ -121,10 +147,16 @@ def squashed(text: str) -> str:
 def _ascii(text: str) -> str:
     if not text.isascii():
         text = re.sub(r"[⁰¹²³⁴-⁹⁺⁻]+", lambda run: f"^{{{unicodedata.normalize('NFKC', run[0])}}}", text)
+        text = re.sub(EMOJI, " ", text)
         text = re.sub(r"[₀-₉]+", lambda run: f"_{{{run[0]}}}", text)
         text = re.sub(r"[¼-¾⅐-⅞]", _vulgar_fraction, text)
         text = unicodedata.normalize("NFKC", text.translate(_CHARACTERS))
-    return text.translate(_CHARACTERS)
+        return _CHINESE.sub(_chinese_word, text.translate(_CHARACTERS))
+    return text.replace("~", " ")
+
+
+def _chinese_word(run: re.Match[str]) -> str:
+    return " or " if run[1] else " and " if run[2] else rf"\text{{ {run[0]} }}"
 
 
 def _vulgar_fraction(character: re.Match[str]) -> str:
@@ -144,22 +176,28 @@ def _words(text: str, prose: bool) -> str:
         run, start = token["run"], token.start()
         if not run:
             return f"⟦{token[0][0].lower()}m⟧" if token[0][1:2] == "." else token[0]
-        if _NAMED.fullmatch(run) and not (run == "sec" and not text[token.end() :].strip(" .")):
+        if _NAMED.fullmatch(run) and not (run.endswith("sec") and not text[token.end() :].strip(" .")):
             return f"\\{run} "
         if run.lower() in ("inf", "infinity"):
             return r"\infty "
         if prose:
             return run if run in ("e", "i") else f"⟦{run}⟧"
-        spaced = start == 0 or text[start - 1] in " ("
-        # Products are written in alphabetical order, and words have vowels.
-        wordlike = len(run) > 2 and re.search("[aeiouy]", run, re.I) and list(run) != sorted(run)
+        spaced = start == 0 or text[start - 1] in " (" or _HYPHENED.fullmatch(text, max(0, start - 4), start)
         # Without a space, 2mg is a product, while 2cm and 4:30pm have units.
         known = run.lower() in UNITS and (
             len(run) > 2 or (len(run) == 2 and (spaced or run.lower() in _GLUED_UNITS))
         )
-        return f"⟦{run}⟧" if known or (spaced and (wordlike or run.lower() in _SHORT_WORDS)) else run
+        return f"⟦{run}⟧" if known or (spaced and (_is_wordlike(run) or run.lower() in _SHORT_WORDS)) else run
 
     return _LETTERS.sub(mark, text)
+
+
+def _is_wordlike(run: str) -> bool:
+    """Words have vowels. A product has no letter twice, and is in order or made of the usual unknowns."""
+    if len(run) < 3 or not re.search("[aeiouy]", run, re.I):
+        return False
+    ordered = run in ascii_lowercase or (len(run) == 3 and list(run) == sorted(run))
+    return len(set(run)) < len(run) or not (ordered or set(run) <= set("abcxyz"))
 
 
 def _brace_fractions(text: str) -> str:

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlvr_verifiers.grading import gold_fault, grade_many
+from rlvr_verifiers.reasoning import opened_reasoning
 from rlvr_verifiers.verdict import Reason
 
 Completion = str | Sequence[Mapping[str, Any]]
 
 
 def math_reward(completions: Sequence[Completion], **columns: Any) -> list[float | None]:
-    """1 where the final answer equals the gold in value."""
+    """1 where the final answer equals the gold in value, or is within a column `relative_tolerance`."""
     return _rewards(completions, ["math"] * len(completions), columns)
 
 
@@ -36,7 +37,9 @@ def _rewards(
     prompts = columns.get("prompt_ending") or columns.get("prompts") or [None] * len(completions)
     texts = [_text(completion, prompt) for completion, prompt in zip(completions, prompts, strict=True)]
     rewards: list[float | None] = []
-    for row, verdict in enumerate(grade_many(texts, golds, kinds, options)):
+    for row, verdict in enumerate(
+        grade_many(texts, golds, kinds, options, columns.get("relative_tolerance"))
+    ):
         if verdict.reason is Reason.BAD_GOLD:
             fault = gold_fault(golds[row], kinds[row], options[row])
             warnings.warn(f"no reward for gold {golds[row]!r:.80}: {fault}", stacklevel=3)
@@ -50,5 +53,4 @@ def _text(completion: Completion, prompt: object) -> str:
     if not isinstance(completion, str):
         replies = [message for message in completion if message.get("role", "assistant") == "assistant"]
         completion = (replies[-1].get("content") or "") if replies else ""
-    opened = isinstance(prompt, str) and prompt.rstrip().endswith("<think>")
-    return f"<think>{completion}" if opened else str(completion)
+    return (opened_reasoning(prompt) if isinstance(prompt, str) else "") + str(completion)

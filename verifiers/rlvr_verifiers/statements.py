@@ -56,7 +56,7 @@ _FILLER = re.compile(
 )
 _DISPLAY = re.compile(r"\\\[.{1,2000}?\\\]|\$\$.{1,2000}?\$\$", re.S)
 _END = re.compile(
-    r"\n|</answer>|<\||(?<!\bsq)(?<!\b[ap]\.m)(?<!\.\.)\.(?=[*_\"]*(?:\s|$))|。"
+    r"\n|</\w+>|<\||(?<!\bsq)(?<!\b[ap]\.m)(?<!\.\.)\.(?=[*_\"]*(?:\s|$))|, (?=[\u4e00-\u9fff])"
     r"|!(?=\**$|\**\n| +[A-Z])"
     r"|[,;]? \(?(?:because|since|(?<!well )as(?! well)|which|but|though|although|however"
     r"|so|given|not|rather than|i\.e)\b"
@@ -67,7 +67,6 @@ _LISTED = re.compile(r"[-* ]*\(?([A-J])[).] ")
 
 
 def find_statements(text: str) -> list[Candidate]:
-    text = text.replace("：", ":")
     lower = text.encode("ascii", "replace").lower().decode()  # unlike str.lower, keeps every position
     leads = sorted([*_answer_leads(lower), *_other_leads(lower)], key=lambda lead: lead[0])
     found = [

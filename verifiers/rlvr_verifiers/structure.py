@@ -3,6 +3,7 @@
 import re
 from itertools import product
 
+from rlvr_verifiers.naming import is_variable
 from rlvr_verifiers.numerals import GROUPED
 
 _BRACKET = r"(?P<open>\\begin\{\w+\}|\\\{|[({\[])|(?P<close>\\end\{\w+\}|\\\}|[)}\]])"
@@ -12,7 +13,7 @@ def _separator(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?P<cut>{pattern})|{_BRACKET}")
 
 
-COMMA = _separator(",")
+_COMMA = _separator("[,;]")
 UNION = _separator(r"\\cup(?![a-z])|(?<=[)\]]) ?(?:U|⟦U⟧) ?(?=[(\[])")
 EQUALS = _separator(r"=|\\in(?![a-z])")
 APPROXIMATELY = _separator(r"\\approx")
@@ -24,8 +25,6 @@ _CELL = _separator("&")
 _MATRIX = re.compile(
     r"[(\[]? ?\\begin\{([pbB]?matrix|smallmatrix|array)\}(?:\{[lcr ]+\})?(.*)\\end\{\1\} ?[)\]]?"
 )
-_SYMBOL = r"(?:[a-zA-Z]|\\(?!pi|infty)[a-zA-Z]+|⟦[^⟧]+⟧)(?:_\{[^{}]*\})?'?"
-_VARIABLE = re.compile(rf"{_SYMBOL}(?:\^\{{-1\}})?(?: ?\([\w, ]+\))?|\({_SYMBOL}(?:, ?{_SYMBOL})+\)")
 _LINE = r"(-\infty,\infty)"
 
 
@@ -69,13 +68,10 @@ def ordered(text: str) -> tuple[str, list[str]] | None:
         widths = [len(row) for row in rows]
         return "()" if set(widths) == {1} else f"matrix {widths}", [cell for row in rows for cell in row]
     if around := bracketed(text):
-        entries = split(_ungrouped(around[1]) if ", " in around[1] else around[1], COMMA)
-        return (around[0], entries) if len(entries) > 1 else None
+        entries = split(_ungrouped(around[1]) if ", " in around[1] else around[1], _COMMA)
+        vector = len(entries) > 2 and around[0] == "[]"  # two entries may be an interval
+        return ("()" if vector else around[0], entries) if len(entries) > 1 else None
     return None
-
-
-def is_variable(text: str) -> bool:
-    return bool(_VARIABLE.fullmatch(text))
 
 
 def is_relation(text: str) -> bool:
@@ -104,6 +100,8 @@ def _interval(text: str) -> tuple[str, str] | None:
         terms, signs = terms[::-1], signs[::-1]
     elif not signs or any(sign in (">", r"\ge") for sign in signs):
         return None
+    if any(term[:1] == "-" and is_variable(term[1:]) for term in terms) and not any(map(is_variable, terms)):
+        terms, signs = [_negated(term) for term in terms[::-1]], signs[::-1]
     if len(terms) == 2 and is_variable(terms[0]) != is_variable(terms[1]):
         below = is_variable(terms[0])
         terms, signs = (
@@ -112,6 +110,10 @@ def _interval(text: str) -> tuple[str, str] | None:
     if len(terms) != 3 or not is_variable(terms[1]):
         return None
     return terms[1], f"{'(['[len(signs[0]) > 1]}{terms[0]}, {terms[2]}{')]'[len(signs[1]) > 1]}"
+
+
+def _negated(term: str) -> str:
+    return term[1:] if term[:1] == "-" and is_variable(term[1:]) else f"-({term})"
 
 
 def _pieces(text: str, separator: re.Pattern[str]) -> list[str]:

@@ -5,15 +5,18 @@ from collections import Counter
 from itertools import islice
 from typing import NamedTuple
 
+from rlvr_verifiers.numerals import plain_number
+
 # One unit between commas: its name here, then its other spellings.
 _SPELLINGS = (
-    "mm millimeter millimetre, cm centimeter centimetre, dm decimeter, m meter metre, km kilometer "
-    "kilometre, nm nanometer, in inch inches, ft foot feet, yd yard, mi mile, acre, ha hectare, mg "
-    "milligram, g gram, kg kilogram, lb lbs pound, oz ounce, ton tonne, ml milliliter millilitre, l liter "
-    "litre, gal gallon, qt quart, pint, cup, ms millisecond, s sec secs second, min mins minute, h hr hrs "
-    "hour, day, week, month, yr year, deg degree, rad radian, celsius c, fahrenheit f, kelvin k, dollar "
-    "usd, cent, euro eur, yen, rupee rs, percent pct, j joule, kj kilojoule, w watt, kw kilowatt, n newton, "
-    "v volt, ohm, hz hertz, mol mole, ev, am, pm, mph, kph kmh "
+    "mm millimeter millimetre 毫米, cm centimeter centimetre 厘米, dm decimeter 分米, m meter metre 米, km "
+    "kilometer kilometre 千米 公里, nm nanometer, angstrom, in inch inches, ft foot feet, yd yard, mi mile, "
+    "acre, ha hectare, mg milligram, g gram 克, kg kilogram 千克 公斤, lb lbs pound, oz ounce, ton tonne 吨, "
+    "ml milliliter millilitre 毫升, l liter litre 升, gal gallon, qt quart, pint, cup, ms millisecond, s sec "
+    "secs second 秒, min mins minute 分钟, h hr hrs hour 小时, day 天, week, month, yr year, deg degree 度, "
+    "rad radian, celsius c, fahrenheit f, kelvin k, dollar usd, cent, euro eur, yen, rupee rs, percent pct, "
+    "j joule, kj kilojoule, w watt, kw kilowatt, n newton, v volt, ohm, hz hertz, mol mole, ev, am, pm, mph, "
+    "kph kmh"
 )
 UNITS = {
     spelling: spellings.split()[0]
@@ -31,14 +34,19 @@ _SIGNS = {
     "₹": "rupee",
     "¢": "cent",
 }
+_CHINESE_UNIT = re.compile(r"⟦([万亿]?)(平方|立方|)([\u4e00-\u9fff]*)⟧")
 _SPEEDS = {"mph": "mi", "kph": "km"}
-_POWERS = {"square": 2, "sq": 2, "cubic": 3, "cu": 3}
+_POWERS = {"square": 2, "sq": 2, "cubic": 3, "cu": 3, "平方": 2, "立方": 3}
 _POWERS_AFTER = {"squared": 2, "cubed": 3}
 _SCALES = {
     "dozen": 12,
     "hundred": 100,
     "thousand": 10**3,
+    "万": 10**4,
+    "lakh": 10**5,
     "million": 10**6,
+    "crore": 10**7,
+    "亿": 10**8,
     "billion": 10**9,
     "trillion": 10**12,
 }
@@ -48,15 +56,28 @@ _NOT_UNITS = re.compile(
     r"|power|factorial|mod|modulo|remainder|base|binary|octal|hex\w*|negative|half|halves|repeating|recurring"
     r"|(?:third|fourth|quarter|fifth|sixth|seventh|eighth|ninth|tenth|hundredth|thousandth)s?|twice|doubled?|halved"
     r"|is|was|isn|wrong|incorrect|maybe|perhaps|possibly|if|unless|except|but|either|otherwise|between|out|up"
+    r"|when|assuming|without|[xyz]{2,3}|d[xyzt]|ab[cd]*"
+    r"|的.*|.*(?:[不非错多半倍余左至百十负]|千(?![瓦帕焦卡伏])|以[上下内]|分之|次方|阶乘).*"
     r"|one|two|three|four|five|six|seven|eight|nine|ten|squared|cubed|(?:" + "|".join(_SCALES) + ")s?"
 )
 _TOKEN = re.compile(
     r"(?:⟦(?P<word>[^⟧]+)⟧|(?P<sign>[°%€£¥₹¢/]|\\\$)|(?P<letter>[a-zA-Z])\b)(?:\^\{(?P<power>-?\d)\})?"
 )
+# Any other letter is a variable, even in upright type.
+_UNIT_LETTERS = set("mgshlLtdpcuACFGHJKMNSTVW")
+# Words that would change the number, in places where they do not: 26 fifth graders, 5 more eggs, 3 in a box.
+_HARMLESS = re.compile(
+    r"⟦\w+(?:th|rd)⟧[ -](?=⟦(?:grade|place|class|floor|year))|(?<=\d )⟦(?:more|fewer)⟧ (?=⟦)"
+    r"|(?<=⟦left⟧) ⟦over⟧|(?<=⟧ )⟦a⟧ (?=⟦)"
+)
+_FRACTION = re.compile(r"\\frac\{(⟦(?:[^{}]|\{[^{}]*\})*)\}\{(⟦(?:[^{}]|\{[^{}]*\})*)\}$")
+_SOLAR = re.compile(r" ?⟦?([MLR])⟧?_\{? ?(?:\\odot|⟦[Ss]un⟧) ?\}?$")
 _MEGA = re.compile(r"^M(?=[WJVNgm]$|Hz|eV|Pa)")  # the one prefix that lower case would change
 _BETWEEN = re.compile(r"(?:[ .()-]|\\cdot)*")
-# Outside `\text`, one letter is a unit only after a number and a space: `5 m`, but not `5m` or `5 x`.
-_START = re.compile(r"(?:\( ?)?⟦|[°%€£¥¢]|\\\$|(?<=[\d}] )[mgshLJNVWK]\b")
+_START = r"(?:\( ?)?⟦|[°%€£¥¢]|\\\$|(?<= )m/s\b"
+# Outside `\text`, one letter can be a unit after a number and a space: `5 m`, but not `5m`, `5 x` or `5 m n`.
+_BARE_LETTER = r"(?:(?<=[\d}] )|(?<=\\pi ))[mgshLJNVWK](?=(?:\^\{[23]\})?(?:$| ?/ ?(?:⟦|[smhKL]\b)| \(?⟦))"
+_STARTS = {False: re.compile(_START), True: re.compile(f"{_START}|{_BARE_LETTER}")}
 _WHOLE_VALUE = re.compile(r"[^⟦]*(?:[\w})\]!|]|\d\.)")
 _CURRENCY = re.compile(r"([-+]? ?)(\\\$|[€£¥₹]|⟦(?:USD|EUR|Rs)⟧)\.? ?")
 
@@ -81,18 +102,42 @@ class Unit(NamedTuple):
         return self.nouns <= other.nouns or other.nouns <= self.nouns
 
 
-def split_unit(text: str) -> tuple[str, int, Unit]:
-    """The value, a factor such as `million`, and the unit."""
+def split_unit(text: str, bare_letter: bool = False) -> tuple[str, int, Unit]:
+    """The value, a factor such as `million`, and the unit. With `bare_letter`, `5 m` has a unit."""
     currency = ""
     if money := _CURRENCY.match(text):
         currency, text = money[2], money[1] + text[money.end() :]
-    for start in islice(_START.finditer(text, 1), 4):
-        value = text[: start.start()].strip()
+    spelled = _spelled_out(text)
+    for start in islice(_STARTS[bare_letter].finditer(spelled, 1), 4):
+        value = spelled[: start.start()].strip()
         if start[0] == "°" and re.search(r"\\(?:sin|cos|tan|cot|sec|csc)", value):
             break  # in sin 30°, the sign is part of the value
-        if _WHOLE_VALUE.fullmatch(value) and (parsed := _read(text[start.start() :] + currency)):
+        if start[0].isalpha() and has_variables(value):
+            continue  # \pi r^2 h
+        if _WHOLE_VALUE.fullmatch(value) and (parsed := _read(spelled[start.start() :] + currency)):
             return value, *parsed
     return text, *(_read(currency) or (1, Unit()))
+
+
+def has_variables(value: str) -> bool:
+    return plain_number(value) is None and bool(re.search("[a-zA-Z]", re.sub(r"\\[a-zA-Z]+", "", value)))
+
+
+def _spelled_out(text: str) -> str:
+    """Rarer ways to write a unit, as a row of words."""
+    if "_" in text and not has_variables(_SOLAR.sub("", text)):
+        text = _SOLAR.sub(r" ⟦solar\1⟧", text)
+    if "⟦" not in text:
+        return text
+    text = _HARMLESS.sub("", _FRACTION.sub(r" \1/\2", text))
+    return _CHINESE_UNIT.sub(_in_parts, text)
+
+
+def _in_parts(word: re.Match[str]) -> str:
+    scale, power, name = word.groups()
+    if power and not name:
+        return "⟦squared⟧"
+    return " ".join(f"⟦{part}⟧" for part in (scale, power, name) if part)
 
 
 def _read(text: str) -> tuple[int, Unit] | None:
@@ -105,6 +150,10 @@ def _read(text: str) -> tuple[int, Unit] | None:
             return None
         position = token.end()
         word = token["word"] or token["letter"] or _SIGNS.get(token["sign"], "per")
+        if re.fullmatch("[a-zA-Z]", word) and word not in _UNIT_LETTERS and not known:
+            return None
+        if token["letter"] and sign > 0 and last not in ("", "deg") and position == len(text):
+            return None  # 2 mg h
         word = _MEGA.sub("mega", word).lower()
         power = sign * next_power * int(token["power"] or 1)
         if word in _SCALES and not (known or nouns):

@@ -11,6 +11,7 @@ class Reason(StrEnum):
     UNCLOSED_THINK = "unclosed think block"
     UNCLOSED_BOX = "unclosed box"
     RETRACTED = "answer withdrawn"
+    ABANDONED = "a guess, never concluded"
     SEVERAL = "several answers"
     UNREADABLE = "not readable as mathematics"
     SIZE_LIMIT = "over the size limit"

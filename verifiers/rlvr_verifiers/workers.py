@@ -21,8 +21,8 @@ class _Pool:
         self.idle: list[subprocess.Popen[bytes]] = []
         self.places = threading.Semaphore(MOST_WORKERS)
 
-    def ask(self, gold: str, answer: str, seconds: float) -> tuple[Reason, float]:
-        request = json.dumps([gold, answer, seconds]).encode() + b"\n"
+    def ask(self, gold: str, answer: str, tolerance: float, seconds: float) -> tuple[Reason, float]:
+        request = json.dumps([gold, answer, tolerance, seconds]).encode() + b"\n"
         with self.places:
             # An idle worker may have been killed since its last answer; only a new one's failure is final.
             while True:
@@ -79,14 +79,14 @@ os.register_at_fork(after_in_child=_pool.__init__)  # type: ignore[misc]  # the 
 class Budget:
     """Symbolic comparisons that share one verdict's processor time."""
 
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
+    def __init__(self, seconds: float, tolerance: float) -> None:
+        self.seconds, self.tolerance = seconds, tolerance
         self.unreadable = False
 
     def equal(self, gold: str, answer: str) -> bool:
         if self.seconds < 0.001:
             raise Refusal(Reason.TIME_LIMIT)
-        reason, used = _pool.ask(gold, answer, self.seconds)
+        reason, used = _pool.ask(gold, answer, self.tolerance, self.seconds)
         self.seconds -= used
         if reason in (Reason.TIME_LIMIT, Reason.SIZE_LIMIT):
             raise Refusal(reason)
