@@ -19,6 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="JSON Lines, JSON, CSV or Parquet with the columns completion and gold, and optionally kind "
         "(math or choice), options, id and correct (a label to compare the verdict with)",
     )
+    parser.add_argument(
+        "--relative-tolerance",
+        type=float,
+        metavar="SHARE",
+        help="let a number miss its gold by this share of it, such as 0.01, if the golds are rounded",
+    )
     parser.add_argument("--summary", action="store_true", help="leave out the verdict on each row")
     parser.add_argument("--json", action="store_true", help="print the verdicts and the summary as JSON")
 
@@ -26,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from rlvr_entropy.data.completions import CompletionFile, Tally
 
-    saved, tally = CompletionFile(args.file), Tally()
+    saved, tally = CompletionFile(args.file, args.relative_tolerance), Tally()
     width = min(saved.longest_id, _SHOWN_CHARACTERS)
     # Each verdict is printed as it comes, so in JSON the verdicts stand before the summary.
     listing = args.json and not args.summary

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlvr_entropy.data.layouts import UnusableRow, option_list
+from rlvr_entropy.data.cells import UnusableRow, text_of, tolerance_of
 from rlvr_entropy.data.loading import TASK_KIND
+from rlvr_entropy.data.options import read_options
 from rlvr_entropy.data.spreadsheets import read_with_golds
 from rlvr_entropy.data.tasks import last_number, last_number_reward
 from rlvr_entropy.errors import InputError
@@ -15,7 +16,7 @@ from rlvr_entropy.tables import Row
 from rlvr_verifiers import KINDS, Reason, Verdict, grade_many
 
 _BATCH_ROWS = 1024
-_BATCH_CHARACTERS = 2**23
+_BATCH_CHARACTERS = 2**21
 _LABELS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False, "": None}
 
 
@@ -27,12 +28,14 @@ class SavedCompletion:
     kind: str
     options: list[str] | None
     label: bool | None  # the file's own column `correct`
+    relative_tolerance: float | None = None
 
 
 class CompletionFile:
     """Every row is checked on opening, and read again for grading, so that none stays in memory."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, relative_tolerance: float | None = None) -> None:
+        self.tolerance = tolerance_of(relative_tolerance)
         self.path, self.table = path, read_with_golds(path, _has_columns)
         if not _has_columns(columns := self.table.columns):
             raise InputError(f"{path} needs the columns completion and gold; it has {columns!r:.400}")
@@ -42,7 +45,7 @@ class CompletionFile:
         gold = "gold" if "gold" in self.table.columns else "answer"
         for number, row in enumerate(self.table.rows(), 1):
             try:
-                yield _saved(row, number, gold)
+                yield _saved(row, number, gold, self.tolerance)
             except UnusableRow as fault:
                 raise InputError(f"{self.path}, row {number}: {fault}") from None
 
@@ -78,7 +81,11 @@ class Tally:
 
 
 def grade_completions(saved: list[SavedCompletion]) -> list[Verdict]:
-    verified = [(row.completion, row.gold, row.kind, row.options) for row in saved if row.kind != TASK_KIND]
+    verified = [
+        (row.completion, row.gold, row.kind, row.options, row.relative_tolerance)
+        for row in saved
+        if row.kind != TASK_KIND
+    ]
     verdicts = iter(grade_many(*zip(*verified, strict=True)) if verified else [])
     return [_task_verdict(row) if row.kind == TASK_KIND else next(verdicts) for row in saved]
 
@@ -98,20 +105,24 @@ def _has_columns(columns: list[str]) -> bool:
     return "completion" in columns and ("gold" in columns or "answer" in columns)
 
 
-def _saved(row: Row, number: int, gold: str) -> SavedCompletion:
+def _saved(row: Row, number: int, gold: str, tolerance: float | None) -> SavedCompletion:
     def text(column: str) -> str:
-        return "" if row.get(column) is None else str(row[column]).strip()
+        return text_of(row.get(column))
 
     if isinstance(row.get("completion"), list | dict):
         raise UnusableRow("the completion must be text")
-    options = option_list(row.get("options"))
+    given = read_options(row.get("options"))
+    options = given.texts if given else None
     kind = text("kind").lower() or ("choice" if options else "math")
     if kind not in (*KINDS, TASK_KIND):
         raise UnusableRow(f"kind is {kind!r:.40}, and must be {', '.join(KINDS)} or {TASK_KIND}")
     if text("correct").lower() not in _LABELS:
         raise UnusableRow(f"correct is {text('correct')!r:.40}, and must be true, false or empty")
     label = _LABELS[text("correct").lower()]
-    return SavedCompletion(text("id") or str(number), text("completion"), row.get(gold), kind, options, label)
+    if tolerance is None:
+        tolerance = tolerance_of(row.get("relative_tolerance"))
+    name = text("id") or str(number)
+    return SavedCompletion(name, text("completion"), row.get(gold), kind, options, label, tolerance)
 
 
 def _task_verdict(row: SavedCompletion) -> Verdict:

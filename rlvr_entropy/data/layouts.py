@@ -1,22 +1,33 @@
-"""Recognises a dataset by its columns, and turns each row into a problem."""
+"""Recognises a dataset by its columns and, where names leave it open, by what they hold."""
 
-import json
-import random
 import re
-import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from string import ascii_uppercase
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, takewhile
+from string import ascii_lowercase
 
-from rlvr_entropy.data.prompts import Messages, with_instruction, with_options
+from rlvr_entropy.data.cells import UnusableRow, field, text_of
+from rlvr_entropy.data.options import Options, Pointer
+from rlvr_entropy.data.rows import Layout
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.tables import Row, column_key
-from rlvr_verifiers import KINDS, gold_fault, last_box
+from rlvr_entropy.tables import Table, column_key
 
 # The columns that can play each role, best first. A new layout is usually one more name here.
 ROLES = {
-    "prompt": ("prompt", "problem", "question"),
+    "prompt": ("prompt", "problem", "question", "input"),
+    "context": (
+        "instruction",
+        "context",
+        "passage",
+        "article",
+        "story",
+        "paragraph",
+        "body",
+        "table",
+        "input",
+    ),
     "answer": (
         "reward_model.ground_truth",
         "answer",
@@ -29,170 +40,132 @@ ROLES = {
     "options": ("options", "choices"),
     "kind": ("kind",),
 }
+# These may hold the right option's letter beside an answer in words, or the gold if no other column does.
+_KEYS = ("choice_answer", "answerkey", "answer_key", "correct_option", "label", "target", "correct")
+_SURVEYED_ROWS = 10_000
+_OPTION_PREFIXES = ("option_", "option", "choice_", "choice", "")
 # Names that TRL reads as inputs or passes to reward functions itself, and open-r1's model-written answers.
 _NOT_KEPT = {"prompts", "completion", "completions", "completion_ids", "trainer_state", "image", "images"}
 _NOT_KEPT |= {"messages", "generations", "prompt", "answer", "kind", "options"}
 
 
-class UnusableRow(ValueError):
-    pass
-
-
-@dataclass(frozen=True)
-class Layout:
-    roles: dict[str, str]  # role -> column, with dots for nested fields
-    wrong_options: tuple[str, ...]  # GPQA's
-    kept: tuple[str, ...]
-
-    def problem(self, row: Row, seed: int) -> Row:
-        cells = {role: _field(row, column) for role, column in self.roles.items()}
-        messages = _messages(cells["prompt"])
-        options: list[str] | None
-        if self.wrong_options:
-            texts = [_text(cells.get("answer")), *(_text(row.get(column)) for column in self.wrong_options)]
-            question = unicodedata.normalize("NFC", " ".join(messages[-1]["content"].split()))
-            options, gold = _shuffled(texts, f"{seed}:{question}")
-        else:
-            options, gold = option_list(cells.get("options")), _gold(cells)
-        kind = _text(cells.get("kind")).lower() or ("choice" if options else "math")
-        if kind not in KINDS:
-            raise UnusableRow(f"its kind is not {' or '.join(KINDS)}")
-        if fault := gold_fault(gold, kind, options):
-            raise UnusableRow(fault)
-        if options and (self.wrong_options or not _lists(messages, options)):
-            messages[-1]["content"] = with_options(messages[-1]["content"], options)
-        problem = {
-            "prompt": with_instruction(messages, kind),
-            "answer": gold,
-            "kind": kind,
-            "options": options,
-        }
-        return problem | {column: _tidy(row.get(column)) for column in self.kept}
-
-
 def named_roles(columns: Mapping[str, str] | None) -> dict[str, str]:
-    """The user's own choice of columns, checked before any data is fetched."""
+    """The user's own choice of columns, checked before any data is fetched. An empty name means none."""
     if unknown := [role for role in columns or {} if role not in ROLES]:
         raise InputError(f"columns: {unknown[0]!r} is not a role; the roles are {', '.join(ROLES)}")
-    return {role: column_key(column) for role, column in (columns or {}).items()}
+    return {role: column_key(str(column or "")) for role, column in (columns or {}).items()}
 
 
-def find_roles(columns: Sequence[str], named: Mapping[str, str]) -> dict[str, str] | None:
-    """The column for each role, or None if these columns hold no question and gold."""
-    roles = {}
-    for role, usual in ROLES.items():
-        choices = [named[role]] if role in named else usual
-        if found := [name for name in choices if name in columns or name.split(".")[0] in columns]:
-            roles[role] = found[0]
-        elif role in named:
-            return None
-    if "solution" in named and "answer" not in named:
-        roles.pop("answer", None)
-    return roles if "prompt" in roles and {"answer", "solution"} & roles.keys() else None
+def is_header(columns: Sequence[str], named: Mapping[str, str]) -> bool:
+    found = _candidates(columns, named)
+    complete = all(found[role] for role in named if named[role])
+    return complete and bool(found["prompt"] and _gold_columns(found))
 
 
-def recognise(name: str, columns: Sequence[str], named: Mapping[str, str]) -> Layout:
-    roles = find_roles(columns, named)
-    if roles is None:
-        absent = [column for column in named.values() if column.split(".")[0] not in columns]
+def recognise(name: str, table: Table, named: Mapping[str, str]) -> tuple[Layout, list[str]]:
+    """The layout, and a note on each choice that the user might not expect."""
+    columns = table.columns
+    if not is_header(columns, named):
+        absent = [column for column in named.values() if column and column.split(".")[0] not in columns]
         cause = f"has no column {absent[0]!r}" if absent else "has no known pair of question and gold columns"
         raise InputError(
-            f"{name} {cause}; its columns are {list(columns)!r:.400}. Name them with "
+            f"{name} {cause}; its columns are {columns!r:.400}. Name them with "
             "`--columns prompt=NAME answer=NAME`, or `dataset_columns` in a recipe"
         )
+    found = _candidates(columns, named)
+    roles = {role: next(iter(found[role]), "") for role in ("prompt", "options", "kind")}
     wrong = tuple(sorted(column for column in columns if column.startswith("incorrect_answer")))
     if wrong and "answer" not in named and "correct_answer" in columns:
-        roles["answer"] = "correct_answer"
-    used = {column for role, column in roles.items() if role != "solution"} | set(wrong) | _NOT_KEPT
-    return Layout(roles, wrong, tuple(column for column in columns if column not in used))
-
-
-def option_list(cell: Any) -> list[str] | None:
-    """Options as a list, a mapping from letters, or either as JSON in a CSV cell."""
-    if isinstance(cell, str):
-        cell = _from_json(cell) if cell.strip() else None
-    if isinstance(cell, dict) and "".join(sorted(cell)).upper() == ascii_uppercase[: len(cell)]:
-        cell = [cell[letter] for letter in sorted(cell)]
-    if cell is not None and not isinstance(cell, list):
-        raise UnusableRow("its options are not a list")
-    return [_text(option) for option in cell] if cell else None
-
-
-def _field(row: Row, column: str) -> Any:
-    if column in row:
-        return row[column]
-    value: Any = row
-    for name in column.split("."):
-        value = _from_json(value) if isinstance(value, str) else value
-        value = (
-            {column_key(key): item for key, item in value.items()}.get(name)
-            if isinstance(value, dict)
-            else None
-        )
-    return value
-
-
-def _from_json(cell: str) -> Any:
-    try:
-        return json.loads(cell)
-    except ValueError:
-        return cell
-
-
-def _tidy(cell: Any) -> Any:
-    return cell.replace("\r\n", "\n").strip() if isinstance(cell, str) else cell
-
-
-def _text(cell: Any) -> str:
-    return "" if cell is None or cell != cell else _tidy(str(cell))  # NaN is pandas' empty cell
-
-
-def _messages(cell: Any) -> Messages:
-    if isinstance(cell, str) and cell.lstrip().startswith("[{"):
-        cell = _from_json(cell)
-    turns = cell if isinstance(cell, list) else [{"role": "user", "content": cell}]
-    if not all(isinstance(turn, dict) and not isinstance(turn.get("content"), list | dict) for turn in turns):
-        raise UnusableRow("the prompt is neither text nor a list of text messages")
-    messages = [{"role": _text(turn.get("role")), "content": _text(turn.get("content"))} for turn in turns]
-    if not any(message["role"] == "user" and message["content"] for message in messages):
-        raise UnusableRow("the question is empty")
-    return messages
-
-
-def _lists(messages: Messages, options: Sequence[str]) -> bool:
-    text = " ".join(messages[-1]["content"].split())
-    return all(
-        any(f"{letter}{mark} {' '.join(option.split())}" in text for mark in ").:")
-        for letter, option in zip(ascii_uppercase, options, strict=False)
+        found["answer"] = ["correct_answer"]
+    golds = _gold_columns(found)
+    gold = next((column for column in golds if _is_filled(table, column)), golds[0])
+    used = {*roles.values(), *wrong, *_NOT_KEPT, *({gold} - {*found["solution"]})}
+    layout = Layout(
+        prompt=roles["prompt"],
+        options=roles["options"],
+        kind=roles["kind"],
+        gold=gold,
+        gold_is_solution=gold in found["solution"] and gold not in found["answer"],
+        keys=tuple(found["key"]),
+        contexts=tuple(
+            column for column in found["context"] if column not in used and _is_filled(table, column)
+        ),
+        option_columns=() if roles["options"] or "options" in named else _option_columns(columns),
+        wrong_options=wrong,
+        kept=tuple(column for column in columns if column not in used),
     )
+    notes = [
+        f"column {column!r} is put before each question; to leave it out, name the role context as empty"
+        for column in layout.contexts
+        if column in ("instruction", "context", "input") and "context" not in named
+    ]
+    if gold != golds[0] and not layout.options:
+        notes.append(f"column {golds[0]!r} is empty, so the golds are taken from {gold!r}")
+    return _with_pointer(name, layout, table, notes), notes
 
 
-def _gold(cells: Mapping[str, Any]) -> str:
-    cell = cells["answer"] if "answer" in cells else cells["solution"]
-    if isinstance(cell, dict) and "target" in cell:
-        cell = cell["target"]
-    if isinstance(cell, list) and len(cell) == 1:
-        cell = cell[0]
-    if isinstance(cell, list | dict):
-        raise UnusableRow("the gold is a list or a record, not one answer")
-    text = _text(cell)
-    if "####" in (last_line := text.rpartition("\n")[2]):  # higher up, it is a Markdown heading
-        text = last_line.rpartition("####")[2].strip()
-    elif "answer" not in cells and last_box(text) is None and _is_worked(text):
-        raise UnusableRow("its solution has no \\boxed{} answer")
-    boxed = last_box(text)
-    return text if boxed is None else boxed
+def _candidates(columns: Sequence[str], named: Mapping[str, str]) -> dict[str, list[str]]:
+    usual = {**ROLES, "key": _KEYS}
+    if named.get("answer") or named.get("solution"):
+        usual |= {"answer": (), "solution": (), "key": ()}
+    return {
+        role: [
+            column
+            for column in ([named[role]] if role in named else names)
+            if column and (column in columns or column.split(".")[0] in columns)
+        ]
+        for role, names in usual.items()
+    }
 
 
-def _is_worked(solution: str) -> bool:
-    """Some datasets keep a bare answer in that column, and an answer may hold a word or two."""
-    words = re.findall(r"(?<![\\\w])[^\W\d_]{2,}", solution)
-    return len(words) >= (2 if solution.endswith(".") else 5)
+def _gold_columns(found: Mapping[str, list[str]]) -> list[str]:
+    """Without options, a column `correct` is a verdict on some model's answer."""
+    keys = [column for column in found["key"] if column != "correct" or found["options"]]
+    return found["answer"] + found["solution"] + keys
 
 
-def _shuffled(texts: list[str], seed: str) -> tuple[list[str], str]:
-    """The options in an order fixed by the seed, and the letter on which the first, the right one, lands."""
-    if not all(texts):
-        raise UnusableRow("an option is empty")
-    order = random.Random(seed).sample(range(len(texts)), len(texts))
-    return [texts[index] for index in order], ascii_uppercase[order.index(0)]
+def _is_filled(table: Table, column: str) -> bool:
+    return any(text_of(field(row, column)) for row in table.rows())
+
+
+def _option_columns(columns: Sequence[str]) -> tuple[str, ...]:
+    """One column for each option: A, B, C, D, or option_1, option_2 and so on."""
+    for prefix in _OPTION_PREFIXES:
+        for labels in (ascii_lowercase, "0123456789", "123456789")[: 3 if prefix else 1]:
+            run = tuple(takewhile(columns.__contains__, (prefix + label for label in labels)))
+            if len(run) > 1:
+                return run
+    return ()
+
+
+def _with_pointer(name: str, layout: Layout, table: Table, notes: list[str]) -> Layout:
+    """Settles from the whole file how its golds point at options, since one row seldom shows it."""
+    if layout.wrong_options:
+        return layout
+    fits: Counter[Pointer] = Counter()
+    rows = 0
+    if layout.options or layout.option_columns:
+        for gold, options in _golds(layout, table):
+            if gold and options:
+                rows += 1
+                fits.update(way for way in Pointer if way.position(gold, options) is not None)
+    if layout.option_columns in (("a", "b"), ("a", "b", "c")) and not fits[Pointer.LABEL]:
+        return replace(layout, option_columns=())  # the numbers in the problem, more likely
+    best = [way for way in Pointer if rows < 2 * fits[way] == 2 * max(fits.values())]
+    if not best or Pointer.LABEL in best:
+        golds = [gold for gold, _ in islice(_golds(layout, table), _SURVEYED_ROWS) if gold]
+        letters = sum(bool(re.fullmatch(r"\(?[A-K]\)?", gold)) for gold in golds)
+        return replace(layout, letter_share=letters / max(len(golds), 1))
+    if len(best) > 1:
+        ways = " or ".join(way.value for way in best)
+        if Pointer.FROM_0 not in best or layout.options != "choices" or Pointer.TEXT in best:
+            raise InputError(f"{name}: the golds may be {ways}; give the right option's letter instead")
+        notes.append(f"the golds may be {ways}; they are counted from 0, as in MMLU")
+    return replace(layout, pointer=best[0])
+
+
+def _golds(layout: Layout, table: Table) -> Iterator[tuple[str, Options | None]]:
+    for row in table.rows():
+        with suppress(UnusableRow):
+            options = layout.given_options(row)
+            yield layout.written_gold(row, options), options

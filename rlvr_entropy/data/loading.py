@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from rlvr_entropy.data import tasks
-from rlvr_entropy.data.layouts import Layout, UnusableRow, find_roles, named_roles, recognise
+from rlvr_entropy.data.cells import UnusableRow, tolerance_of
+from rlvr_entropy.data.layouts import is_header, named_roles, recognise
 from rlvr_entropy.data.problems import ProblemSet
+from rlvr_entropy.data.rows import Layout
 from rlvr_entropy.data.sources import open_rows, split_spans
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.tables import Row
@@ -23,26 +25,31 @@ def load_problems(
     columns: dict[str, str] | None = None,
     seed: int = 0,
     limit: int | None = None,
+    relative_tolerance: float | None = None,
 ) -> ProblemSet:
     """Loads a file, a Hub dataset or a generated task.
 
-    `split` takes `datasets` slices, on files too. `columns` maps roles (prompt, answer, solution, options,
-    kind) to column names. `seed` orders GPQA's options. `limit` keeps the first so many usable problems.
+    `split` takes `datasets` slices, on files too. `columns` maps roles (prompt, context, answer, solution,
+    options, kind) to column names. `seed` orders GPQA's options. `limit` keeps the first so many usable
+    problems. `relative_tolerance` lets a number miss its gold by that share, for sets with rounded golds.
     """
     name = str(name)
     if limit is not None and limit < 1:
         raise InputError(f"limit must be at least 1, not {limit}")
+    tolerance = tolerance_of(relative_tolerance)
     if name in tasks.TASKS:
-        if config or columns:
-            raise InputError(f"{name} is a generated task, which takes no config or columns")
+        if config or columns or tolerance:
+            raise InputError(f"{name} is a generated task, which takes no config, columns or tolerance")
         loaded = ProblemSet(name, _generated(name, split or "train")[:limit], reward=tasks.last_number_reward)
     else:
         named = named_roles(columns)
-        table, rows = open_rows(name, split, config, lambda header: find_roles(header, named) is not None)
-        problems, notes = _usable(
-            recognise(name, table.columns, named), rows, seed, limit, "[" in (split or "")
-        )
-        loaded = ProblemSet(name, problems, [f"{name}: {note}" for note in notes])
+        table, rows = open_rows(name, split, config, lambda header: is_header(header, named))
+        layout, remarks = recognise(name, table, named)
+        problems, notes = _usable(layout, rows, seed, limit, "[" in (split or ""))
+        if tolerance is not None:
+            for problem in problems:
+                problem["relative_tolerance"] = tolerance
+        loaded = ProblemSet(name, problems, [f"{name}: {note}" for note in remarks + notes])
     if not loaded.problems:
         part = f" in split {split!r}" if split else ""
         raise InputError("\n".join([f"{name} has no usable problem{part}", *loaded.notes]))

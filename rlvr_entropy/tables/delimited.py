@@ -42,7 +42,9 @@ def read_sheet(file: TextIO, path: Path, score: HeaderScore) -> Sheet:
             fit, width = score(cells), sum(map(bool, cells))
             rank = (fit, width, -reader.line_num) if fit else (0, -reader.line_num, width)
             candidates.append((rank, separator, cells, reader.line_num))
-    rank, separator, header, lines = max(candidates, key=lambda found: found[0], default=((0,), ",", [], 0))
+    if not candidates:
+        return Sheet(",", [], False, iter(()))
+    rank, separator, header, lines = max(candidates, key=lambda found: found[0])
     return Sheet(separator, header, rank[0] > 0, _rows(file, path, separator, header, lines))
 
 
@@ -67,7 +69,7 @@ def _rows(file: TextIO, path: Path, separator: str, header: list[str], skipped: 
                     f"put quotes around cells that hold {separator!r}"
                 )
             cells = cells[:width] + [""] * (width - len(cells))
-            if not all(cell.lower() == name for cell, name in zip(cells, lower, strict=True)):
+            if "".join(cells) != "```" and [cell.lower() for cell in cells] != lower:
                 yield cells
     except csv.Error as error:
         raise InputError(

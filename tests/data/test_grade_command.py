@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
@@ -52,3 +53,36 @@ def test_bad_files_get_one_message(tmp_path, capsys, text, message):
     (tmp_path / "a.csv").write_text(text)
     assert main(["grade", str(tmp_path / "a.csv")]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_tolerance_comes_from_the_command_or_from_the_file(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("completion,gold,relative_tolerance\n3.1416,3.14,0.01\n2.718,2.72,\n")
+    for words, correct in (
+        ([], 1),
+        (["--relative-tolerance", "0.001"], 2),
+        (["--relative-tolerance", "0"], 0),
+    ):
+        assert main(["grade", str(tmp_path / "a.csv"), "--json", "--summary", *words]) == 0
+        assert json.loads(capsys.readouterr().out)["correct"] == correct
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "csv"])
+def test_memory_does_not_grow_with_the_file(tmp_path, capsys, suffix):
+    completion = "<think>😀" + "One more. " * 15_000 + "</think>7"
+    row = json.dumps({"completion": completion, "gold": 7}, ensure_ascii=False)
+    start, line, end = {
+        "jsonl": ("", f"{row}\n", ""),
+        "json": ("[", f"{row},", "{}]"),
+        "csv": ("completion,gold\n", f"{completion},7\n", ""),
+    }[suffix]
+    path = tmp_path / f"large.{suffix}"
+    path.write_text(start + line * 200 + end)
+    tracemalloc.start()
+    try:
+        assert main(["grade", str(path), "--summary"]) == 0
+        assert (
+            tracemalloc.get_traced_memory()[1] < path.stat().st_size
+        )  # as one text it takes four times that
+    finally:
+        tracemalloc.stop()
+    assert "200 of 200 correct" in capsys.readouterr().out

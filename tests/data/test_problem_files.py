@@ -152,9 +152,10 @@ def test_unusable_rows_are_counted_and_named(load):
         as_csv(GPQA, delimiter="\t"),
         as_csv([[], *GPQA[:3], [], [""] * 6, *GPQA[3:], []]),
         as_csv([[name.upper() for name in GPQA[0]], *GPQA[1:]]),
+        as_csv([*GPQA, ["Total", "47", "54", "63", "79", ""]]),
         as_csv([["Science, second term"], [], *GPQA], delimiter=";"),
     ],
-    ids=["byte-order mark", "CRLF", "semicolons", "tabs", "blank rows", "upper case", "title"],
+    ids=["byte-order mark", "CRLF", "semicolons", "tabs", "blank rows", "upper case", "totals", "title"],
 )
 def test_a_csv_file_gives_the_same_problems_however_it_was_saved(load, text):
     assert load("saved.csv", text).problems == load("plain.csv", as_csv(GPQA)).problems
@@ -197,6 +198,8 @@ def test_any_question_survives_a_csv_file(tmp_path_factory, questions, separator
         ("a.csv", "question,answer\nx,1\n", {"split": "train[5:]"}, "no usable problem in split"),
         ("a.csv", "question,answer\nx,\n", {}, "the gold is empty"),
         ("a.csv", "question;answer\nx;2\ny;0,75\n", {}, "row 2.*decimal comma"),
+        ("a.csv", "question,answer\nx,2\ny,(7.5)\n", {}, "row 2.*negative number"),
+        ("a.csv", "question,answer\nx,1\n", {"relative_tolerance": 5}, "such as 0.01 for 1%"),
         ("a.csv", "", {}, "holds no rows"),
         ("a.jsonl", '{"problem": "x", "answer": 1}\n{"problem": \n', {}, "line 3: not valid JSON"),
         ("a.json", "[1, 2]", {}, "expected a JSON object"),

@@ -40,7 +40,7 @@ def _header_score(cells: list[str]) -> int:
 def _is_footer(cells: list[str], runs: Counter[str]) -> bool:
     first, *rest = filter(None, cells)
     names_a_run = runs[first] > 1 and "total" not in first.lower()  # a run can be called mean or sum
-    return (is_total(first) and not names_a_run) or (not rest and (" " in first or first == "```"))
+    return (is_total(first) and not names_a_run) or (not rest and " " in first)
 
 
 def _tag_is_entropy(path: Path) -> bool:
