@@ -41,10 +41,12 @@ def headings(table: Table) -> dict[str, str]:
 
 def spread(row: Row, measure: str) -> str:
     """The range of a figure's seeds, or one seed's interval over problems."""
-    scores, form = row.scores(measure), ".1%" if is_share(measure) else ".4g"
-    if len(scores) > 1:
-        return f"seeds {scores.mean(axis=1).min():{form}} to {scores.mean(axis=1).max():{form}}"
-    return " to ".join(f"{end:{form}}" for end in confidence_interval(scores[0])) if scores.size > 1 else ""
+    scores = row.scores(measure)
+    if scores.size == 1:
+        return ""
+    seeds = scores.mean(axis=1)
+    ends = (seeds.min(), seeds.max()) if len(seeds) > 1 else confidence_interval(scores[0])
+    return " to ".join(f"{100 * end:.1f}" if is_share(measure) else f"{end:.4g}" for end in ends)
 
 
 def panels(table: Table, settings: list[Setting]) -> list[Panel]:

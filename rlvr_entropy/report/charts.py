@@ -150,8 +150,11 @@ def _scale_y(axes: Axes, panel: Panel) -> bool:
         axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
         axes.yaxis.set_minor_locator(ticker.NullLocator())
     else:
+        top = 1 + 1e-9 if panel.is_share else np.inf
         ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*axes.get_ylim())
-        axes.yaxis.set_major_locator(ticker.FixedLocator([at for at in ticks if at >= low - 0.06 * span]))
+        axes.yaxis.set_major_locator(
+            ticker.FixedLocator([at for at in ticks if low - 0.06 * span <= at <= top])
+        )
     axes.yaxis.set_major_formatter(_percent if panel.is_share else "{x:.5g}")
     return is_log
 

@@ -190,6 +190,11 @@ def test_a_real_difference_is_found():
     assert claims(np.random.default_rng(0), (5, 5), 500, 0.1, gain=0.6, trials=100) > 0.9
 
 
+def test_agreement_on_a_few_problems_is_no_certainty():
+    found = difference(np.ones((3, 30)), np.ones((3, 30)), same_seeds=True)
+    assert (found.high, found.limited_by) == (pytest.approx(3 / 30, abs=0.01), "problems")
+
+
 def test_one_seed_never_makes_a_claim():
     runs = [Run(name, tallies=[Tally(0, 1, [right] * 99 + [1])]) for name, right in (("a", 0), ("b", 1))]
     (found,) = compare(group(runs))[0].comparisons

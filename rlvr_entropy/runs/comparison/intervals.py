@@ -24,6 +24,8 @@ def difference(scores: np.ndarray, baseline: np.ndarray, same_seeds: bool) -> Di
     """
     by_problem = scores.mean(axis=0) - baseline.mean(axis=0)
     problems, seeds = _margin(by_problem), 0.0
+    if len(by_problem) > 1 and np.ptp(by_problem) < 1e-9:  # all agree, yet this share of others might not
+        problems = 1 - 0.05 ** (1 / len(by_problem))
     if has_seeds := min(len(scores), len(baseline)) > 1:
         own, others = scores.mean(axis=1), baseline.mean(axis=1)
         # Accuracies on few problems can tie by chance, which is no sign that seeds agree.

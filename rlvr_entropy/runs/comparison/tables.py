@@ -146,7 +146,7 @@ def _against(subject: Subject, row: Row, base: Row) -> Comparison | None:
     same_seeds, theirs = row.results.keys() == base.results.keys(), base.means
     shared = [name for name in row.means if name in theirs]
     measures = {name: difference(row.scores(name), base.scores(name), same_seeds) for name in shared}
-    # No choice of temperature can flatter the greedy figure, and none can flatter one side's best.
+    # No temperature can flatter the greedy figure. Without it, each side gets its best one.
     lead = next((name for name in ("greedy", "best pass@1", *shared) if name in shared), None)
     return Comparison(subject, row, base, measures, lead) if lead else None
 
