@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", help="such as test or 'train[80%%:]'; default: a whole file, a task's test split")
     add("--config", help="the Hub dataset's config, such as gpqa_diamond")
     add("--columns", nargs="+", default=[], metavar="ROLE=NAME", help="such as prompt=task answer=target")
+    add("--relative-tolerance", type=float, metavar="SHARE", help="by which a number may miss a rounded gold")
     add("--limit", type=int, metavar="N", help="only the first N problems")
     add(
         "--samples", type=int, default=8, metavar="N", help="for each problem; 0 for greedy alone (default 8)"
@@ -122,6 +123,7 @@ def _problems(args: argparse.Namespace) -> "ProblemSet":
         columns=dict(pair.split("=", 1) for pair in args.columns),
         seed=args.seed,
         limit=args.limit,
+        relative_tolerance=args.relative_tolerance,
     )
 
 

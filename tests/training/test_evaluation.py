@@ -115,6 +115,29 @@ def test_several_temperatures_give_what_each_gives_alone(miniature, tmp_path, mo
     assert narrow["pass@1"] == narrow["pass@4"] == narrow["greedy"] > 0
 
 
+@pytest.mark.parametrize("special", [False, True])
+def test_another_models_reasoning_must_close_unless_decoding_hides_its_mark(tokenizer, special):
+    tokenizer.chat_template = "{{ messages[0].content }}[THINK]"
+    tokenizer.add_tokens(["[/THINK]"], special_tokens=special)
+    problems = ProblemSet("one", [PROBLEMS.problems[0] | {"answer": "4", "kind": "math"}])
+
+    def sampler(prompts, temperature):
+        return [Sample(r"\boxed{4}", False)] * len(prompts)
+
+    assert evaluate(None, tokenizer, problems, **SETTINGS, sampler=sampler).metrics["greedy"] == special
+
+
+def test_a_tolerance_is_used_and_saved_for_grading_again(tokenizer, tmp_path):
+    (tmp_path / "set.jsonl").write_text('{"question": "What is pi?", "answer": "3.14"}\n')
+    problems = load_problems(str(tmp_path / "set.jsonl"), relative_tolerance=0.01)
+
+    def sampler(prompts, temperature):
+        return [Sample(r"\boxed{3.1416}", False)] * len(prompts)
+
+    row = evaluate(None, tokenizer, problems, **SETTINGS, sampler=sampler).completions[0]
+    assert (row["correct"], row["relative_tolerance"]) == (True, 0.01)
+
+
 def test_reasoning_opened_by_the_template_and_never_closed_has_no_answer(tokenizer):
     tokenizer.chat_template = "{{ messages[0].content }}<think>\n"
     problems = ProblemSet("one", [PROBLEMS.problems[0] | {"answer": "4", "kind": "math"}])

@@ -11,6 +11,7 @@ from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs.tallies import Tally, tally
 from rlvr_entropy.training.evaluation.sampling import Sampler, TransformersSampler
 from rlvr_entropy.training.evaluation.votes import votes
+from rlvr_verifiers.reasoning import MARKS, opened_reasoning
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def evaluate(
                 "gold": columns["answer"][position],
                 "kind": columns["kind"][position],
                 "options": columns["options"][position],
+                **{name: columns[name][position] for name in columns.keys() & {"relative_tolerance"}},
                 "correct": rewards[position] == 1,
                 "truncated": drawn[position].truncated,
             }
@@ -97,11 +99,15 @@ def encode_prompts(
     system_prompt: str | None,
     chat_template_kwargs: dict[str, Any] | None,
 ) -> list[tuple[list[int], str]]:
-    """Each prompt's tokens, and `<think>` if it opens a think block that the completion has to close."""
-    return [
+    """Each prompt's tokens, and the mark, such as `<think>`, of any reasoning that it opens."""
+    encoded = [
         _encode(tokenizer, prompt, chat_template_kwargs or {})
         for prompt in problems.prompts(system_prompt, chat=bool(tokenizer.chat_template))
     ]
+    kept = {
+        opening for opening in {each for _, each in encoded} if opening and _can_close(opening, tokenizer)
+    }
+    return [(ids, opening if opening in kept else "") for ids, opening in encoded]
 
 
 def check_settings(
@@ -128,5 +134,10 @@ def _encode(tokenizer: Any, prompt: Any, options: dict[str, Any]) -> tuple[list[
         if plain
         else tokenizer.apply_chat_template(prompt, add_generation_prompt=True, tokenize=False, **options)
     )
-    opening = "<think>" if text.rstrip().endswith("<think>") else ""
-    return tokenizer(text, add_special_tokens=plain)["input_ids"], opening
+    return tokenizer(text, add_special_tokens=plain)["input_ids"], opened_reasoning(text)
+
+
+def _can_close(opening: str, tokenizer: Any) -> bool:
+    """Decoding drops special tokens, all but </think>. A mark that it drops could never be seen to close."""
+    special = (token.content for token in tokenizer.added_tokens_decoder.values() if token.special)
+    return opening == "<think>" or not any(token in MARKS[opening] for token in special)
