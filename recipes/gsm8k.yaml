@@ -3,9 +3,11 @@ model_name_or_path: HuggingFaceTB/SmolLM2-360M-Instruct
 dataset_name: openai/gsm8k
 dataset_config: main
 dataset_split: train
+# So small a model seldom marks its answer, so its last number is graded. `rlvr-entropy eval` is stricter.
+reward_funcs: [last_number_reward]
 
 eval_sets:
-  gsm8k: {name: openai/gsm8k, config: main, split: test, limit: 512}
+  gsm8k: {name: openai/gsm8k, config: main, split: test, limit: 512, reward: last_number_reward}
 eval_on_start: true
 eval_every: 100
 per_device_eval_batch_size: 256

@@ -154,9 +154,12 @@ def test_a_recipe_can_bring_its_own_reward_and_system_prompt(train):
     Path("polite_rewards.py").write_text(
         "def polite(prompts, answer, **_):\n"
         "    return [3.0 * (p[0]['content'] == 'Be brief.') for p in prompts]\n"
+        "def always(prompts, **_):\n"
+        "    return [1.0] * len(prompts)\n"
     )
-    assert train(reward_funcs="polite_rewards:polite", system_prompt="Be brief.") == 0
-    assert rows()[0]["reward"] == 3
+    sets = "{sums: {name: small_sums, limit: 2, samples: 0, reward: 'polite_rewards:always'}}"
+    assert train(reward_funcs="polite_rewards:polite", system_prompt="Be brief.", eval_sets=sets) == 0
+    assert rows()[0]["reward"] == 3 and rows()[-1]["eval/sums/greedy"] == 1
 
 
 def test_a_base_model_with_no_chat_template_trains(train, miniature):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from transformers import AutoTokenizer
@@ -18,7 +18,7 @@ from rlvr_entropy.training.job.recipe import Recipe
 from rlvr_entropy.training.job.rewards import reward_function
 from rlvr_entropy.training.ppo.preflight import check_critic
 
-_EVAL_KEYS = {"name", "split", "config", "columns", "limit"} | SAMPLING_KEYS
+_EVAL_KEYS = {"name", "split", "config", "columns", "limit", "relative_tolerance", "reward"} | SAMPLING_KEYS
 _NEED_TRANSFORMERS_EVALUATION = {
     "eval_strategy": ("steps", "epoch"),
     "save_strategy": ("best",),
@@ -49,6 +49,7 @@ class Job:
             config=run.dataset_config,
             columns=run.dataset_columns,
             seed=seed,
+            relative_tolerance=run.dataset_relative_tolerance,
         )
         digest = hashlib.sha256(json.dumps(problems.problems, default=str).encode()).hexdigest()
         recipe = recipe.with_fields(
@@ -127,5 +128,6 @@ def _eval_set(label: str, spec: str | dict[str, Any], seed: int) -> ProblemSet:
             f"eval_sets.{label} needs a name, and may have: {', '.join(sorted(_EVAL_KEYS - {'name'}))}"
         )
     unseen: dict[str, Any] = {"split": "test"} if spec["name"] in TASKS else {}
-    loading = {key: value for key, value in spec.items() if key not in SAMPLING_KEYS}
-    return load_problems(**unseen | loading, seed=seed)
+    loading = {key: value for key, value in spec.items() if key not in {*SAMPLING_KEYS, "reward"}}
+    problems = load_problems(**unseen | loading, seed=seed)
+    return replace(problems, reward=reward_function(str(spec["reward"]))) if spec.get("reward") else problems

@@ -29,7 +29,8 @@ class RunFields:
     dataset_name: str = "arithmetic"
     dataset_config: str | None = None
     dataset_split: str | None = None
-    dataset_columns: dict[str, str] | None = None
+    dataset_columns: dict[str, str | None] | None = None
+    dataset_relative_tolerance: float | None = None
     dataset_digest: str | None = None  # filled in, so that an edited file makes a different run
     system_prompt: str | None = None
     reward_funcs: list[str] | None = None
