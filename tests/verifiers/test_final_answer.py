@@ -233,6 +233,7 @@ def test_mentions_hedges_and_retractions_earn_nothing(completion):
         (r"The answer is $\frac{\pi}{2}$.", r"\pi/2"),
         (r"\boxed{\frac13}, so the answer is approximately 0.33.", "1/3"),
         (r"\boxed{\{1, 2\}}", "2, 1"),
+        (r'{"answer": 1} No, wait: \boxed{\begin{pmatrix}1\\2\end{pmatrix}}', "(1, 2)"),
     ],
 )
 def test_answers_of_other_shapes(completion, gold):

@@ -24,7 +24,7 @@ _GOES_ON = re.compile(
 _CONFIRMS = re.compile(
     r"\b(?:yes|works|correct|right|confirm\w+|agrees?|holds|checks out|match\w*|consistent)\b"
 )
-_NEXT_PROBLEM = re.compile(r"\n\W*(?:question|problem|q):")  # a base model goes on to invent one
+_NEXT_PROBLEM = re.compile(r"\n[ *#]{0,8}(?:question|problem|q):")  # a base model goes on to invent one
 _MID_SENTENCE = re.compile(r"[\w,;:=+\-/({\[\\^]")
 _COMPLETE_LINE = re.compile(r"\s*(?:[-*•]|\(?\w[).]) |.*\b(?:helps?|questions?|help you|thanks?|you)$")
 

@@ -64,6 +64,7 @@ _COMMANDS = {
     }.items()
     for name in names.split()
 } | {"\\ ": " "}
+_ALREADY_PLAIN = re.compile(r"-?(?:\d+(?:\.\d+)?|\\frac\{\d+\}\{\d+\})", re.ASCII)
 _GROUP = r"\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}"
 _STYLE = re.compile(
     rf"\\(?:mathbf|mathit|mathsf|boldsymbol|bm|underline|boxed|fbox|(?:text)?color\{{\w+\}}) ?{_GROUP}"
@@ -115,7 +116,7 @@ _REWRITES = [
 
 @lru_cache(maxsize=4096)
 def normalise(latex: str) -> str:
-    if latex.isascii() and latex.isdigit():
+    if _ALREADY_PLAIN.fullmatch(latex):
         return latex
     text = _ascii(_CROSS.sub(r"\\cross ", latex)).strip()
     text = _OPERATOR.sub(

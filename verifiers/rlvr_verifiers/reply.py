@@ -52,14 +52,17 @@ _JSON_START = re.compile(r'\{\s*"')
 _JSON = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 # Models write LaTeX into JSON strings with single backslashes, and `\frac` is no form feed.
 _ESCAPE = re.compile(r'(\\(?:[\\"/]|u[0-9a-fA-F]{4}|n(?![a-z])))|\\')
+_BACKSLASH = "\ue000"  # a private-use character stands in, so that positions stay as they are
 _ANSWER_KEYS = ("finalanswer", "correctanswer", "answer", "finalresult", "result")
 
 
 def reply_of(completion: str) -> str:
-    text = _bounded(after_reasoning(completion)).replace("\r\n", "\n")
+    text = _bounded(after_reasoning(completion))
+    if "\r" in text:  # one character is found many times faster than two
+        text = text.replace("\r\n", "\n")
     if not text.isascii() and _MAY_BE_FOREIGN.search(text):
         text = _in_english(text)
-    if "<|" in text:
+    if "|" in text:
         text = re.sub(r"<\|(?:message|(?:begin|end)_of_box)\|>", " ", text)
     if text.lstrip().startswith("{'") and '"' not in text:  # as Python prints it
         text = text.replace("'", '"')
@@ -95,20 +98,23 @@ def _in_english(text: str) -> str:
     return re.sub(" {2,}", " ", "".join([*parts, plain(text[position:])]))
 
 
-def _json_as_lines(text: str, most: int = 3) -> str:
+def _json_as_lines(text: str) -> str:
     """A JSON object with an answer field becomes the line `Answer: ...`; its other fields are reasoning."""
-    for opening in islice(_JSON_START.finditer(text), limits.CANDIDATES):
-        escaped = _ESCAPE.sub(lambda escape: escape[1] or r"\\", text[opening.start() :])
+    openings = [found.start() for found in islice(_JSON_START.finditer(text), limits.CANDIDATES)]
+    escaped = _ESCAPE.sub(lambda escape: escape[1] or _BACKSLASH, text) if openings else ""
+    parts, position = [], 0
+    for start in openings:
+        if start < position:
+            continue
         try:
-            record, end = _JSON.raw_decode(escaped)
+            record, end = _JSON.raw_decode(escaped, start)
         except ValueError:
             continue
         fields = {re.sub(r"[ _-]", "", name.lower()): value for name, value in record.items()}
         if key := next((key for key in _ANSWER_KEYS if key in fields), None):
-            rest = escaped[end:].replace("\\\\", "\\").lstrip().removeprefix("```")
-            rest = _json_as_lines(rest, most - 1) if most else rest
-            return f"{text[: opening.start()]}\nAnswer: {_written(fields[key])}\n{rest}"
-    return text
+            parts += [text[position:start], "\nAnswer: ", _written(fields[key]), "\n"]
+            position = end
+    return "".join([*parts, text[position:]])
 
 
 def _written(value: Any) -> str:
@@ -116,4 +122,4 @@ def _written(value: Any) -> str:
         return _written(value[0]) if len(value) == 1 else f"[{', '.join(map(_written, value))}]"
     if isinstance(value, dict):
         return _written(value.get("value"))
-    return "unknown" if value is None else str(value)
+    return "unknown" if value is None else str(value).replace(_BACKSLASH, "\\")

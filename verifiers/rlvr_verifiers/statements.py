@@ -48,7 +48,7 @@ _NOT_ASSERTED = re.compile(
     r"|\b(?:this|that|each|any|an|whose) $"
 )
 _LABEL_START = re.compile(r"(?:^|[\n.!?:,#*_>{<\"(]|\b(?:final|correct|best|right|my|the|our|so)) *$")
-_GSM8K_LEAD = re.compile(r"####|^A:")
+_GSM8K_LEAD = re.compile(r"(A:)|.*?(####)")
 _FILLER = re.compile(
     r"(?:[\s:*_>]|\}|,|[-–—] (?=[(*A-Z])"
     r"|(?:therefore|thus|then|clearly|simply|just|exactly|indeed|actually|still"
@@ -98,16 +98,15 @@ def _other_leads(lower: str) -> Iterator[tuple[int, int, Form]]:
 def _last_line(text: str) -> list[Candidate]:
     start = text.rfind("\n") + 1
     # Only here: further up, `####` is a Markdown heading and `A:` an item in a list.
-    if lead := _GSM8K_LEAD.search(text[start:]):
-        statement = _statement(text, start + lead.start(), start + lead.end(), Form.LABEL)
+    if lead := _GSM8K_LEAD.match(text, start):
+        statement = _statement(text, *lead.span(lead.lastindex or 0), Form.LABEL)
         return [statement] if statement else []
     marked = text.rfind("#### ")
     if marked >= 0 and (number := re.match(r"#### (-?\$?[\d,./]*\d) *\n", text[marked : marked + 80])):
         return [Candidate(marked, marked + number.end(1), number[1], Form.LABEL)]
-    listed = start and _LETTER_LINE.search(text[max(0, start - 12) : start])
-    return (
-        [] if listed or BOX.search(text, start) else [Candidate(start, len(text), text[start:], Form.ALONE)]
-    )
+    if BOX.search(text, start) or _LETTER_LINE.search(text[max(0, start - 12) : start]):
+        return []
+    return [Candidate(start, len(text), text[start:], Form.ALONE)]
 
 
 def _statement(text: str, start: int, lead_end: int, form: Form) -> Candidate | None:
