@@ -9,7 +9,7 @@ from typing import Any
 
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.tables import Row, column_key
-from rlvr_verifiers import last_box, same_answer
+from rlvr_verifiers import gold_fault, last_box, same_answer
 
 _LITERAL_CHARACTERS = 100_000
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
@@ -84,8 +84,8 @@ def gold_of(cell: Any, is_solution: bool = False) -> str:
 
 def vector_of(items: list[Any]) -> str:
     entries = [gold_of(item) for item in items]
-    if not entries or not all(entries):
-        raise UnusableRow("the gold is a list with an empty entry")
+    if not entries or any(map(gold_fault, entries)):
+        raise UnusableRow("the gold is a list with an empty or unusable entry")
     return f"[{', '.join(entries)}]" if entries[1:] else entries[0]
 
 
