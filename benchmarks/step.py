@@ -35,7 +35,7 @@ TRAINING = {
     "ppo-plain": _CONTROL | {"critic_warmup_steps": 0, "fast_paths": False},
     "ppo": _CONTROL | {"critic_warmup_steps": 0},
 }
-# Each is `none` with one fast path switched off, by giving the named thing this value.
+# Each is the first arm without one fast path, which this value switches off.
 _TRAINER = "adapter.fast_grpo.FastGRPOTrainer"
 ABLATIONS = {
     "no-sampler": (f"{_TRAINER}._has_fast_sampler", False),
@@ -63,6 +63,8 @@ def main() -> None:
         help="of %(choices)s.\nRatios are to the first",
     )
     parser.add_argument("--steps", type=int, default=5)
+    parser.add_argument("--temperature", type=float, default=1.0, help="lower it to mimic a trained policy")
+    parser.add_argument("--micro-batch", type=int, help="unset: the shape's")
     parser.add_argument("--lora", action="store_true")
     parser.add_argument("--fp32", action="store_true", help="for a CPU without bf16 instructions")
     options = parser.parse_args()
@@ -164,22 +166,25 @@ def train(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
         watch.switch("scoring")
         return rewards
 
-    shape, fields = SHAPES[options.shape], TRAINING.get(arm, _NONE)
     if arm in ABLATIONS:
-        patch(f"rlvr_entropy.training.{ABLATIONS[arm][0]}", ABLATIONS[arm][1]).start()
+        target, value = ABLATIONS[arm]
+        patch(f"rlvr_entropy.training.{target}", value).start()
+    folder, arm = options.folder / arm, options.arms[0] if arm in ABLATIONS else arm
+    shape, fields = SHAPES[options.shape], TRAINING[arm]
     package, name = trl, "GRPO"
     if not arm.startswith("trl"):
         package, name = rlvr_entropy, "EntropyPPO" if arm.startswith("ppo") else "EntropyGRPO"
         fields = fields | ({"experimental_gpu_paths": True} if GPU else {})
-    steps = WARM_UP_STEPS + options.steps + 1
+    steps, micro_batch = WARM_UP_STEPS + options.steps + 1, options.micro_batch or shape.micro_batch
     args = getattr(package, f"{name}Config")(
-        str(options.folder / arm),
+        str(folder),
         max_steps=steps,
         learning_rate=1e-7,  # so that all arms keep sampling from much the same model
         num_generations=GROUP,
-        per_device_train_batch_size=shape.micro_batch,
-        gradient_accumulation_steps=shape.prompts * GROUP // shape.micro_batch,
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=shape.prompts * GROUP // micro_batch,
         max_completion_length=shape.longest,
+        temperature=options.temperature,
         shuffle_dataset=False,
         bf16=not options.fp32,
         activation_checkpointing=shape.checkpointing,
@@ -225,7 +230,9 @@ def evaluate(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
             model, tokenizer, shape.longest, size, step, experimental_gpu_paths=True
         )
         watch.start("sampling")
-        samples = sampler(prompts[step * shape.prompts * GROUP :][: shape.prompts * GROUP], 1.0)
+        samples = sampler(
+            prompts[step * shape.prompts * GROUP :][: shape.prompts * GROUP], options.temperature
+        )
         watch.switch("rewards")
         watch.figures["tokens"] = sum(len(tokenizer.tokenize(sample.text)) for sample in samples)
         watch.stop()

@@ -10,7 +10,7 @@ from peft import PeftModel
 from torch import Tensor, nn
 from torch.nn.functional import pad
 from trl import GRPOTrainer
-from trl.trainer.utils import permute_sequence_dict, split_tensor_dict
+from trl.trainer.utils import split_tensor_dict
 
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.training.adapter.attention import replaceable_attention
@@ -22,7 +22,7 @@ from rlvr_entropy.training.ranks import on_any_rank
 
 Batch = dict[str, Any]
 
-# Unless rows are packed, TRL's order by length wins until prompts are this share of a rollout's tokens.
+# A rollout is regrouped once prompts are this share of its tokens. Below it, TRL's order by length wins.
 _PROMPT_SHARE_TO_REGROUP = 0.25
 
 
@@ -108,8 +108,6 @@ class FastGRPOTrainer(GRPOTrainer):
         batch = super()._prepare_inputs(generation_batch)
         rollout, self._rollout = self._rollout, None
         if rollout is not None and self._should_regroup(rollout):
-            if self._skips_rows():  # last come the rows with a gradient, and with them the ranks' exchange
-                rollout = permute_sequence_dict(rollout, _has_advantage(rollout).argsort(stable=True).cpu())
             self._buffered_inputs = split_tensor_dict(rollout, self.args.steps_per_generation)
             batch = self._buffered_inputs[self._step % self.args.steps_per_generation]
         return self._with_skipped_rows(batch) if self._skips_rows() else batch
@@ -121,7 +119,7 @@ class FastGRPOTrainer(GRPOTrainer):
         if not self._can_share or split_matters or not in_one_step or self.args.steps_per_generation == 1:
             return False
         prompt, completion = rollout["prompt_mask"].sum(), rollout["completion_mask"].sum()
-        return self._all_paths or bool(prompt > _PROMPT_SHARE_TO_REGROUP * (prompt + completion))
+        return bool(prompt > _PROMPT_SHARE_TO_REGROUP * (prompt + completion))
 
     def _skips_rows(self) -> bool:
         # A sharded model's ranks must all make the same passes.
@@ -131,7 +129,8 @@ class FastGRPOTrainer(GRPOTrainer):
 
     def _with_skipped_rows(self, batch: Batch) -> Batch:
         """Mark the rows that need no backward pass, and give them the sampler's scores, if those hold."""
-        skipped, mask = ~_has_advantage(batch), batch["completion_mask"]
+        mask = batch["completion_mask"]
+        skipped = (batch["advantages"].view(len(mask), -1) * mask == 0).all(dim=1)
         if self._needs_a_pass(anything_to_learn=not skipped.all()) and skipped.all():
             skipped[mask.sum(dim=1).argmin()] = False
         batch = batch | {"skipped": skipped}
@@ -231,12 +230,6 @@ class FastGRPOTrainer(GRPOTrainer):
     def _backbone(self, model: Any) -> Any:
         model = self.accelerator.unwrap_model(model, keep_torch_compile=False)
         return (model.get_base_model() if isinstance(model, PeftModel) else model).base_model
-
-
-def _has_advantage(batch: Batch) -> Tensor:
-    """(rows,): whether the policy loss has a gradient there."""
-    mask = batch["completion_mask"].bool()
-    return ((batch["advantages"].view(len(mask), -1) != 0) & mask).any(dim=1)
 
 
 def _give_zero_gradients(model: nn.Module) -> None:

@@ -11,9 +11,9 @@ from tests.training.processes import run, write_recipe
 
 
 def only_on_the_first_rank(completion_ids, **_):
-    """Three of its six groups of four, which fill one micro-batch and a half."""
+    """In the second of its three micro-batches. The first can be left out, and the last cannot."""
     return [
-        float(torch.distributed.get_rank() == 0 and row in (1, 9, 14)) for row in range(len(completion_ids))
+        float(torch.distributed.get_rank() == 0 and row in (9, 14)) for row in range(len(completion_ids))
     ]
 
 
