@@ -1,4 +1,4 @@
-"""Every use of TRL's private names. `tests/training/test_trl_contract.py` checks each assumption."""
+"""Public seams over TRL's private names. `tests/training/test_trl_contract.py` checks each assumption."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from torch.distributed.fsdp import FSDPModule
 from transformers.integrations import is_deepspeed_zero3_enabled
 from trl.trainer.utils import maybe_gather_lm_head_ctx
 
+from rlvr_entropy.errors import InputError
 from rlvr_entropy.loop.logit_scale import LogitScale
 from rlvr_entropy.training.adapter import vllm_requests
 from rlvr_entropy.training.adapter.fast_grpo import Batch, FastGRPOTrainer
@@ -73,11 +74,16 @@ class SeamedGRPOTrainer(FastGRPOTrainer):
         whole = not self.is_fsdp_enabled and not is_deepspeed_zero3_enabled()
         if resuming and self.logit_scale is not None:
             self.logit_scale.take_norm_from_adapter()
+        # A server that takes the adapter alone refuses the scaled norm, so it keeps the temperature.
+        adapter_only = self.use_vllm and self.vllm_generation.lora_sync
+        if adapter_only and self._policy.active_peft_config.modules_to_save:
+            raise InputError(
+                "the adapter now holds a scaled norm, which a vLLM server cannot load. To train on, resume "
+                "from a checkpoint, or merge the adapter and start from the merged model."
+            )
         if wanted and (whole or self.logit_scale is None):
             self.logit_scale = LogitScale(self._policy, maybe_gather_lm_head_ctx)
         self.set_logit_scale(1.0)
-        # A server that takes the adapter alone refuses the scaled norm, so it keeps the temperature.
-        adapter_only = self.use_vllm and self.vllm_generation.lora_sync
         try:
             yield
             if adapter_only:
@@ -147,7 +153,9 @@ class SeamedGRPOTrainer(FastGRPOTrainer):
             for module in self.model.modules():
                 if isinstance(module, FSDPModule):
                     module.reshard()
-            self.vllm_generation.sync_weights()
+            # TRL sends an adapter by saving it, which would fold the scale in.
+            with self.logit_scale.lifted() if self.logit_scale else nullcontext():
+                self.vllm_generation.sync_weights()
             self._last_loaded_step = self.state.global_step
 
     def _vllm_temperature(self, temperature: float) -> float:
