@@ -1,4 +1,4 @@
-"""What `trl_seams.py` assumes of stock TRL. A failure here, after an upgrade, says which seam moved."""
+"""What `adapter/` assumes of stock TRL. A failure here, after an upgrade, says which seam moved."""
 
 import inspect
 
@@ -7,6 +7,7 @@ import torch
 from trl import GRPOTrainer
 
 from rlvr_entropy.training.adapter.grpo import SeamedGRPOTrainer
+from tests.training.helpers import step_gradients, weights
 
 
 def record(trainer, name):
@@ -24,6 +25,7 @@ def record(trainer, name):
     "name, leading",
     [
         ("_send_telemetry", []),
+        ("_compute_loss", ["model", "inputs"]),
         ("_prepare_inputs", ["generation_batch"]),
         ("_generate_single_turn", ["prompt_ids"]),
         ("_generate_and_score_completions", ["inputs"]),
@@ -37,21 +39,6 @@ def record(trainer, name):
 def test_the_methods_that_we_override_exist(name, leading):
     assert getattr(SeamedGRPOTrainer, name) is not getattr(GRPOTrainer, name)
     assert list(inspect.signature(getattr(GRPOTrainer, name)).parameters)[1 : len(leading) + 1] == leading
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "_save",
-        "_save_checkpoint",
-        "_load_optimizer_and_scheduler",
-        "_load_best_model",
-        "_run_epoch",
-        "_issue_warnings_after_load",
-    ],
-)
-def test_the_methods_of_transformers_that_we_override_exist(name):
-    assert callable(getattr(GRPOTrainer, name))
 
 
 def test_a_step_goes_through_the_seams_as_we_expect(make_trainer):
@@ -71,6 +58,102 @@ def test_a_step_goes_through_the_seams_as_we_expect(make_trainer):
     for _, options, (logps, entropies, _) in scores:
         assert logps.requires_grad and entropies.requires_grad
         assert options.pop("compute_entropy") and not any(options.values())
+
+
+def test_what_a_sampler_returns_becomes_the_rollout_and_the_buffer_is_what_trains(make_trainer):
+    trainer = make_trainer(
+        stock=True, max_steps=1, per_device_train_batch_size=8, gradient_accumulation_steps=2
+    )
+    trainer._generate_single_turn = lambda prompts, *_: (
+        [[40, 1]] * len(prompts),
+        [[-0.5, -2.0]] * len(prompts),
+        None,
+    )
+    prepare, losses, is_last = trainer._prepare_inputs, record(trainer, "_compute_loss"), []
+
+    def mark_the_second(rollout):
+        batch = prepare(rollout)
+        trainer._buffered_inputs[1]["ours"] = torch.ones(8)
+        is_last.append(trainer.accelerator.sync_gradients)
+        return batch
+
+    trainer._prepare_inputs = mark_the_second
+    trainer.train()
+    batches = [batch for (_, batch), _, _ in losses]
+    assert ["ours" in batch for batch in batches] == is_last == [False, True]
+    assert batches[0]["completion_ids"].tolist() == [[40, 1]] * 8
+    assert batches[0]["sampling_per_token_logps"].tolist() == [[-0.5, -2.0]] * 8
+
+
+def test_the_gradient_norm_is_read_once_a_step_and_is_that_before_clipping(make_trainer):
+    free, clipped = (
+        make_trainer(f"{limit}", stock=True, max_steps=1, max_grad_norm=limit) for limit in (0, 1e-3)
+    )
+    calls = record(clipped, "_get_grad_norm")
+    norms = []
+    for trainer in (free, clipped):
+        torch.manual_seed(0)
+        norms.append(step_gradients(trainer)[0].norm().item())
+    assert norms[1] == pytest.approx(1e-3, rel=1e-2)
+    assert [float(result) for *_, result in calls] == pytest.approx(norms[:1], rel=1e-3)
+
+
+def test_a_checkpoint_is_saved_pushed_and_rotated_within_one_method(make_trainer, tmp_path):
+    trainer = make_trainer(stock=True, max_steps=2, save_strategy="steps", save_steps=1, save_total_limit=1)
+    folder, save, pushed, seen = tmp_path / "run", trainer._save_checkpoint, [], []
+    trainer._push_from_checkpoint, weights_saved = pushed.append, record(trainer, "_save")
+
+    def watch(model, trial):
+        trainer.args.push_to_hub = True
+        save(model, trial)
+        trainer.args.push_to_hub = False
+        seen.append([path.parent.name for path in folder.glob("*/optimizer.pt")])
+
+    trainer._save_checkpoint = watch
+    trainer.train()
+    assert trainer._get_output_dir(trial=None) == str(folder)
+    assert seen == [["checkpoint-1"], ["checkpoint-2"]]
+    assert pushed == [args[0] for args, *_ in weights_saved] == [str(folder / name) for (name,) in seen]
+
+
+def test_a_resume_and_the_best_model_load_in_the_order_that_we_rely_on(make_trainer, tmp_path):
+    saving = {"stock": True, "max_steps": 2, "save_strategy": "steps", "save_steps": 1}
+    first = make_trainer(**saving)
+    first.train()
+    again, checkpoint, at_load = make_trainer(**saving), str(tmp_path / "run" / "checkpoint-2"), []
+    load = again._load_optimizer_and_scheduler
+    again._load_optimizer_and_scheduler = lambda path: at_load.append(
+        (path, again.state.global_step, weights(again), load(path))
+    )
+    warnings, again._run_epoch = record(again, "_issue_warnings_after_load"), lambda *_, **__: None
+    again.train(checkpoint)
+
+    ((path, step, loaded, _),), (((result,), *_),) = at_load, warnings
+    assert (path, step) == (checkpoint, 2) and torch.equal(loaded, weights(first)) and again.optimizer.state
+    assert result._replace(missing_keys=["ours"]).missing_keys == ["ours"]
+    assert again.state.global_step == 2  # all steps are taken within `_run_epoch`
+    again.state.best_model_checkpoint = str(tmp_path / "run" / "checkpoint-1")
+    again._load_best_model()
+    assert not torch.equal(weights(again), loaded)
+
+
+def test_the_table_of_completions_holds_the_rollouts_advantages_in_order(make_trainer):
+    trainer = make_trainer(stock=True, max_steps=1)
+    rollouts = record(trainer, "_generate_and_score_completions")
+    trainer.train()
+    assert list(trainer._logs["advantages"]) == rollouts[0][2]["advantages"].tolist()
+
+
+def test_a_hook_on_the_model_can_add_channels_to_the_scores(make_trainer):
+    trainer, ids = make_trainer(stock=True), torch.tensor([[40, 41, 42, 43]])
+
+    def add_positions(module, args, output):
+        positions = torch.arange(float(output.log_probs.size(1)))[None]
+        output.log_probs = torch.stack([output.log_probs, positions], dim=-1)
+
+    with trainer.model.register_forward_hook(add_positions):
+        scores, *_ = trainer._get_per_token_logps_and_entropies(trainer.model, ids, torch.ones_like(ids), 2)
+    assert scores[0, :, 1].tolist() == [1, 2]  # of the states before the two completion tokens
 
 
 def test_one_flag_switches_trls_own_bonus_off(make_trainer):
