@@ -36,14 +36,12 @@ TRAINING = {
     "ppo": _CONTROL | {"critic_warmup_steps": 0},
 }
 # Each is the first arm without one fast path, which this value switches off.
-_TRAINER = "adapter.fast_grpo.FastGRPOTrainer"
 ABLATIONS = {
-    "no-sampler": (f"{_TRAINER}._has_fast_sampler", False),
-    "no-skipping": (f"{_TRAINER}._skips_rows", lambda _: False),
-    "no-regrouping": (f"{_TRAINER}._should_regroup", lambda *_: False),
-    "no-packing": ("fast.scoring._SPREADING", float("inf")),
-    "no-masked-tree": ("fast.scoring._MAX_MASKED_NODES", 0),
-    "no-cpu-head": (f"{_TRAINER}._has_cpu_head", False),
+    "no-sampler": ("_has_fast_sampler", False),
+    "no-skipping": ("_skips_rows", lambda _: False),
+    "no-regrouping": ("_should_regroup", lambda *_: False),
+    "no-packing": ("_packs", False),
+    "no-cpu-head": ("_has_cpu_head", False),
 }
 EVALUATION = ("eval-generate", "eval")
 PHASES = ("sampling", "rewards", "scoring", "optimizer")
@@ -63,7 +61,6 @@ def main() -> None:
         help="of %(choices)s.\nRatios are to the first",
     )
     parser.add_argument("--steps", type=int, default=5)
-    parser.add_argument("--temperature", type=float, default=1.0, help="lower it to mimic a trained policy")
     parser.add_argument("--micro-batch", type=int, help="unset: the shape's")
     parser.add_argument("--lora", action="store_true")
     parser.add_argument("--fp32", action="store_true", help="for a CPU without bf16 instructions")
@@ -168,7 +165,7 @@ def train(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
 
     if arm in ABLATIONS:
         target, value = ABLATIONS[arm]
-        patch(f"rlvr_entropy.training.{target}", value).start()
+        patch(f"rlvr_entropy.training.adapter.fast_grpo.FastGRPOTrainer.{target}", value).start()
     folder, arm = options.folder / arm, options.arms[0] if arm in ABLATIONS else arm
     shape, fields = SHAPES[options.shape], TRAINING[arm]
     package, name = trl, "GRPO"
@@ -184,7 +181,6 @@ def train(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
         per_device_train_batch_size=micro_batch,
         gradient_accumulation_steps=shape.prompts * GROUP // micro_batch,
         max_completion_length=shape.longest,
-        temperature=options.temperature,
         shuffle_dataset=False,
         bf16=not options.fp32,
         activation_checkpointing=shape.checkpointing,
@@ -230,9 +226,7 @@ def evaluate(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
             model, tokenizer, shape.longest, size, step, experimental_gpu_paths=True
         )
         watch.start("sampling")
-        samples = sampler(
-            prompts[step * shape.prompts * GROUP :][: shape.prompts * GROUP], options.temperature
-        )
+        samples = sampler(prompts[step * shape.prompts * GROUP :][: shape.prompts * GROUP], 1.0)
         watch.switch("rewards")
         watch.figures["tokens"] = sum(len(tokenizer.tokenize(sample.text)) for sample in samples)
         watch.stop()

@@ -217,9 +217,11 @@ class FastGRPOTrainer(GRPOTrainer):
 
     def _scorer(self, share: bool) -> Scorer:
         multiple = 1 if self._on_cpu else self.pad_to_multiple_of or 1
-        return Scorer(
-            share, pack=share and self._all_paths and not self.args.torch_compile, multiple=multiple
-        )
+        return Scorer(share, pack=share and self._packs, multiple=multiple)
+
+    @property
+    def _packs(self) -> bool:
+        return self._all_paths and not self.args.torch_compile
 
     def _run_scorer(self, scorer: Scorer, model: Any, backbone: Any, *sequences: Any) -> Any:
         if scorer.pack and torch.is_grad_enabled():

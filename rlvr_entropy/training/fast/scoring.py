@@ -1,7 +1,7 @@
 """Scoring completions through the model's own forward pass, with no work on padding or repeated tokens."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,12 @@ from rlvr_entropy.training.fast.prefix_tree import PrefixTree
 
 _MAX_MASKED_NODES = 8192  # their mask is dense
 _WORTHWHILE = 0.9  # of the padded rows' estimated cost
-_SPREADING = 256  # spreading a token out to its row costs about as much as attention over this many more
 
 
 @dataclass(frozen=True)
 class Scorer:
-    share: bool  # whether rows may share their prefixes, under a mask
-    pack: bool  # and whether, where that mask would be large, attention alone may spread them out again
+    share: bool  # whether rows may share their prefixes
+    pack: bool  # whether attention then spreads them out to rows again; if not, it takes a dense mask
     multiple: int  # of which padded lengths are, for kernels that are built anew for each shape
     cpu_head_temperature: float | None = None  # if set, `cpu_head` takes the place of TRL's
 
@@ -72,14 +71,10 @@ class Scorer:
         moved[front] = ids[mask]
         tree = PrefixTree.of(moved, front)
         nodes[mask] = tree.nodes[front]
-
-        # Per token, attention over n tokens costs about n / (6 · width) of the rest; half that when causal.
-        count, width = len(tree.tokens), backbone.config.hidden_size
-        masked = count * (1 + count / (6 * width)) if count <= _MAX_MASKED_NODES else np.inf
-        if self.pack and count + front.size * (columns + _SPREADING) / (12 * width) < masked:
-            packing = Packing.of(tree, device)
+        if self.pack:
+            packing = Packing.of(replace(tree, nodes=np.unique(tree.nodes, axis=0)), device)
             return packed_inputs(packing.tokens, packing.positions, packing.attend), nodes
-        if masked < _WORTHWHILE * ids.size * (1 + ids.shape[1] / (12 * width)):
+        if _mask_is_cheaper(len(tree.tokens), ids.shape, backbone.config.hidden_size):
             return tree.inputs(self.multiple, backbone.dtype, device), nodes
         return None
 
@@ -111,3 +106,10 @@ class Scorer:
             if "attend" in inputs:
                 stack.enter_context(replaceable_attention(backbone))
             return model(**inputs, shift_labels=labels[None, for_trl], fused_lm_head=True)
+
+
+def _mask_is_cheaper(nodes: int, shape: tuple[int, ...], width: int) -> bool:
+    # Per token, attention over n tokens costs about n / (6 · width) of the rest; half that when causal.
+    rows, columns = shape
+    plain = rows * columns * (1 + columns / (12 * width))
+    return nodes <= _MAX_MASKED_NODES and nodes * (1 + nodes / (6 * width)) < _WORTHWHILE * plain

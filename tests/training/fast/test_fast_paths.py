@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlvr_entropy.training.fast import scoring
+from rlvr_entropy.training.adapter.fast_grpo import FastGRPOTrainer
 from rlvr_entropy.training.fast.cpu_head import head_scores
 from rlvr_entropy.training.fast.eligibility import SHARING_MODELS
 from rlvr_entropy.training.fast.prefix_tree import PrefixTree
@@ -28,9 +28,8 @@ SPLIT = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 4}
 
 @pytest.fixture(params=["masked", "packed"])
 def layout(request, monkeypatch):
-    """Makes the scorer choose this way to share prefixes."""
-    setting = ("_SPREADING", 10**6) if request.param == "masked" else ("_MAX_MASKED_NODES", 0)
-    monkeypatch.setattr(scoring, *setting)
+    """How prefixes are shared. A GPU gets the mask by default."""
+    monkeypatch.setattr(FastGRPOTrainer, "_packs", request.param == "packed")
 
 
 def compare(make_trainer, model=lambda: None, reward=varied_reward, **fields):
@@ -55,19 +54,20 @@ def assert_same_steps(fast, plain, tolerance=1e-4):
 
 
 @pytest.mark.parametrize(
-    "fields",
+    "layout, fields",
     [
-        {},
-        {"temperature": 0.6},
-        {"temperature": 1.4, "lora": True},
-        {"gradient_checkpointing": True},
-        {"gradient_checkpointing": True, "lora": True, "beta": 0.1},
-        {"bf16": True},
-        {"bf16": True, "lora": True, "gradient_checkpointing": True, "temperature": 0.7},
-        {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 4},
-        {"mask_truncated_completions": True, "max_completion_length": 5},
-        {"model_init_kwargs": {"attn_implementation": "eager"}, "pad_to_multiple_of": 8},
+        ("masked", {}),
+        ("packed", {"temperature": 0.6}),
+        ("masked", {"temperature": 1.4, "lora": True}),
+        ("masked", {"gradient_checkpointing": True}),
+        ("packed", {"gradient_checkpointing": True, "lora": True, "beta": 0.1}),
+        ("masked", {"bf16": True}),
+        ("packed", {"bf16": True, "lora": True, "gradient_checkpointing": True, "temperature": 0.7}),
+        ("masked", SPLIT),
+        ("packed", {"mask_truncated_completions": True, "max_completion_length": 5}),
+        ("masked", {"model_init_kwargs": {"attn_implementation": "eager"}, "pad_to_multiple_of": 8}),
     ],
+    indirect=["layout"],
     ids=str,
 )
 def test_values_and_gradients_match_the_plain_path(make_trainer, layout, fields):

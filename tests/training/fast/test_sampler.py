@@ -5,7 +5,9 @@ import torch
 from peft import LoraConfig, get_peft_model
 from scipy.stats import chisquare
 from torch.fx.experimental.proxy_tensor import make_fx
+from transformers import AutoTokenizer
 
+from rlvr_entropy.training.evaluation.sampling import Sample
 from rlvr_entropy.training.fast.drawing import Distribution
 from rlvr_entropy.training.fast.eligibility import SHARING_MODELS, why_not_sampled
 from rlvr_entropy.training.fast.sampler import FastSampler
@@ -152,3 +154,11 @@ def test_each_model_that_is_not_served_gets_its_reason():
     offloaded = small_model()
     offloaded.lm_head.to("meta")
     assert "offloaded" in why_not_sampled(offloaded, True)
+
+
+@pytest.mark.parametrize("special", [True, False])
+def test_a_sample_keeps_the_mark_that_closes_a_thought(miniature, special):
+    tokenizer = AutoTokenizer.from_pretrained(miniature)
+    tokenizer.add_tokens(["</think>"], special_tokens=special)
+    tokens = tokenizer("So we</think>get 7<end> 8")["input_ids"]
+    assert Sample.of(tokens, [tokenizer.eos_token_id], tokenizer) == ("So we</think>get 7", False)

@@ -12,9 +12,7 @@ from tests.training.processes import run, write_recipe
 
 def only_on_the_first_rank(completion_ids, **_):
     """In the second of its three micro-batches. The first can be left out, and the last cannot."""
-    return [
-        float(torch.distributed.get_rank() == 0 and row in (9, 14)) for row in range(len(completion_ids))
-    ]
+    return [float(torch.distributed.get_rank() == 0 and row in (9, 14)) for row in range(len(completion_ids))]
 
 
 def compare_on_this_rank(recipe, folder):
