@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from rlvr_entropy.runs import measures
 from rlvr_entropy.runs.folder import claim_folder
@@ -37,7 +36,6 @@ def _train(fields: Fields, folder: Path) -> None:
     from rlvr_entropy.training.job.recipe import Recipe
 
     disable_progress_bar()
-    torch.multinomial = _draw_one
     recipe = Recipe.load(fields.pop("recipe", "quickstart"), []).with_fields(**fields, output_dir=str(folder))
     job = Job.prepare(recipe)
     with claim_folder(folder, job.recipe.given, job.recipe.may_differ):
@@ -47,13 +45,6 @@ def _train(fields: Fields, folder: Path) -> None:
         (folder / "done").touch()
         for checkpoint in all_checkpoints(folder).values():
             shutil.rmtree(checkpoint)
-
-
-def _draw_one(probabilities: torch.Tensor, num_samples: int) -> torch.Tensor:
-    """The same distribution as torch's own, which on a CPU spends a random number on every word."""
-    below = probabilities.cumsum(-1, dtype=torch.float64)
-    draws = torch.rand(len(below), 1, dtype=below.dtype, device=below.device)
-    return torch.searchsorted(below, draws * below[:, -1:], right=True)
 
 
 def scores(folder: Path) -> Fields:

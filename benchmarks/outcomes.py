@@ -5,18 +5,17 @@
     python benchmarks/outcomes.py default --regimes addition       SmolLM2-135M: hours on a CPU
     python benchmarks/outcomes.py default --regimes gsm8k          needs a GPU
 
-Stop it and it resumes. A temperature is chosen on half of the problems and judged on the other half, both ways.
+Stop it and it resumes. Each half of the problems is judged at the temperature that is best on the other.
 """
 
 import argparse
 import json
 import multiprocessing
-import os
 import shutil
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+import torch
 from regimes import ON_THE_MINIATURE, REGIMES, Fields, model_folder
 from scipy.stats import ttest_1samp
 from transformers import PrinterCallback
@@ -73,26 +72,20 @@ def train_and_evaluate(name: str, arm: str, seed: int, output: Path) -> None:
     trainer.recorder.finish = lambda: None  # no report to draw
     trainer.train(newest_complete(folder / "run"))
 
-    right: dict[str, list[int]] = {}  # each problem's count of right completions
-    for temperature in TEMPERATURES:
-        result = evaluate(
-            trainer.model,
-            trainer.processing_class,
-            regime.test(),
-            samples=SAMPLES,
-            temperature=temperature,
-            max_new_tokens=args.max_completion_length,
-            batch_size=256,
-            seed=seed,
-            system_prompt=None,
-        )
-        counts: dict[str, dict[int, int]] = defaultdict(lambda: defaultdict(int))
-        for row in result.completions:
-            counts["greedy" if row["greedy"] else str(temperature)][row["problem"]] += row["correct"]
-        right |= {key: list(each.values()) for key, each in counts.items()}
+    result = evaluate(
+        trainer.model,
+        trainer.processing_class,
+        regime.test(),
+        samples=SAMPLES,
+        temperature=TEMPERATURES,
+        max_new_tokens=args.max_completion_length,
+        batch_size=256,
+        seed=seed,
+        system_prompt=None,
+    )
     shutil.copy(folder / "run" / HISTORY_FILE, folder)
     with replacing(folder / "right.json") as file:
-        json.dump(right, file)
+        json.dump({tally.temperature: tally.right for tally in result.tallies}, file)
     shutil.rmtree(folder / "run")
 
 
@@ -100,7 +93,7 @@ def scores(folder: Path) -> Fields:
     right, rows = json.loads((folder / "right.json").read_text()), read_history(folder / HISTORY_FILE)
     counts = np.array([right[str(temperature)] for temperature in TEMPERATURES])
     return {
-        "greedy": np.mean(right["greedy"]),
+        "greedy": np.mean(right["0.0"]),
         "pass@1": _at_best_temperature(counts / SAMPLES),
         "pass@8": _at_best_temperature(counts > 0),
         "rewards": measures.trailing_mean([row["reward"] for row in rows])[measures.WINDOW - 1 :],
@@ -168,8 +161,9 @@ def main() -> None:
         for arm in arms[name]
         if not (options.output / name / f"{arm}-{seed}" / "right.json").exists()
     ]
-    os.environ["OMP_NUM_THREADS"] = "1"
-    with multiprocessing.get_context("spawn").Pool(options.jobs, disable_progress_bar) as pool:
+    disable_progress_bar()
+    context = multiprocessing.get_context("spawn" if torch.cuda.is_available() else "fork")
+    with context.Pool(options.jobs, torch.set_num_threads, (1,)) as pool:
         for name in arms:
             pool.apply(model_folder, (REGIMES[name].model, options.output / "models"))
         pool.starmap(train_and_evaluate, waiting, chunksize=1)

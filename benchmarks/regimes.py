@@ -60,7 +60,7 @@ def _sums_and_word_problems() -> ProblemSet:
 
 
 def _chains(part: slice) -> ProblemSet:
-    terms = list(product(range(1, 10), repeat=4))
+    terms = list(product(range(1, 20), repeat=4))
     random.Random(0).shuffle(terms)
     template = _sums()
     problems = [
@@ -95,15 +95,14 @@ def _build_reasoner(folder: Path) -> None:
     rng = random.Random(0)
 
     def lesson(progress: float) -> tuple[str, str]:
-        terms = [rng.randint(1, 9) for _ in range(4)]
+        terms = [rng.randint(1, 19) for _ in range(4)]
         return f"What is {' + '.join(map(str, terms))}?", ", then ".join(
             map(str, list(accumulate(terms))[1:])
         )
 
-    pretrain(folder, lesson, steps=REASONER_STEPS)
+    pretrain(folder, lesson, steps=300)
 
 
-REASONER_STEPS = 700
 _BUILDERS = {"miniature": build_miniature, "sharp": _build_sharp, "reasoner": _build_reasoner}
 
 
@@ -132,7 +131,12 @@ ON_THE_MINIATURE = {
     "variety": Regime(reward=variety_reward),
     "mixed": Regime(fields=_SMALL | {"per_device_train_batch_size": 8}, train=_sums_and_word_problems),
     "ppo": Regime(fields=_SMALL | {"num_generations": 1, "max_steps": 170}, ppo=True),
-    "chains": Regime("reasoner", _SMALL, lambda: _chains(slice(256, None)), lambda: _chains(slice(256))),
+    "chains": Regime(
+        "reasoner",
+        _SMALL | {"learning_rate": 1e-5},
+        lambda: _chains(slice(256, 4256)),
+        lambda: _chains(slice(256)),
+    ),
 }
 REGIMES = ON_THE_MINIATURE | {
     "addition": Regime(

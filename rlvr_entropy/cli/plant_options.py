@@ -40,7 +40,12 @@ def add_setting(parser: argparse.ArgumentParser, gain_help: str) -> None:
     add("--controller", default="auto", metavar="NAME", help="the law (default: auto)")
     add("--actuator", metavar="NAME", help="mid_ranging, bonus or capped_bonus (default: as in training)")
     add("--gain", action="extend", nargs="+", default=[], metavar="NAME=VALUE", help=gain_help)
-    add("--target", type=nats, metavar="NATS", help="default: a share of the start; in the study, 3.5")
+    add(
+        "--target",
+        type=nats,
+        metavar="NATS",
+        help="default: as in training; to tune, 0.6 of the start; in the study, 3.5",
+    )
     add("--start_entropy", "--start-entropy", type=nats, metavar="NATS", help="default: the plant's")
     add("--learning_rate", "--learning-rate", type=rate, metavar="RATE", help="default: the plant's")
     add("--seed", type=whole(0), default=0, metavar="N", help="of the noise (default: 0)")

@@ -2,6 +2,7 @@
 
 The law asks for a change of entropy. The logit scale delivers it at once, since dH/d log(scale) is
 −Var(log p). A slow bonus then moves that load into the weights, which brings the scale back to 1.
+At a floor both only lift, and at a ceiling they only press down.
 """
 
 from dataclasses import dataclass, replace
@@ -13,9 +14,11 @@ from rlvr_entropy.control.controller import Controller
 from rlvr_entropy.control.law import Settings, State, Value
 
 _SLOPE_RANGE = (0.5, 8.0)  # of Var(log p) / H; its estimate from sampled tokens has a heavy tail
+_SLACK = 0.2  # of log(scale) past 1 on the side that is never applied, which winds the bonus down
 _START_STEPS = 5  # over which the starting model's parked share is averaged
 # `signal` is the advantages' root mean square.
 READINGS = ("entropy", "logp_variance", "signal", "parked")
+_EFFORT = ("log_scale", "bonus", "bonus_integral", "usual_load", "tail_penalty", "tail_integral")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,25 +49,25 @@ class MidRangingLoop(Settings):
         return replace(self, _updates=max(updates_per_rollout, 1))
 
     def initial_state(self) -> State:
-        memory = (
-            "steps",
-            *READINGS,
-            "start_entropy",
-            "start_parked",
-            "usual_load",
-            "tail_integral",
-            "target",
-        )
-        outputs = ("log_scale", "bonus", "tail_penalty")
-        return dict.fromkeys(memory + outputs, 0.0) | {"bonus_integral": self.bonus_start}
+        memory = ("steps", *READINGS, "start_entropy", "start_parked", "target", "one_side")
+        return dict.fromkeys((*memory, *_EFFORT), 0.0) | {"bonus_integral": self.bonus_start}
 
     def step(self, state: State, controller: Controller, readings: State) -> State:
-        """Take the law's new output, in nats. `log_scale`, `bonus` and `tail_penalty` are to apply next."""
-        new, signal = self._remember(state, readings) | {"target": controller.target}, readings["signal"]
+        """Take the law's output, in nats. Apply `log_scale(new)`, `bonus` and `tail_penalty` next."""
+        side, active = controller.side, readings["signal"] > 0
+        new = self._remember(state, readings) | {"target": np.nan_to_num(controller.target)}
+        new["one_side"] = side * controller.goal.one_sided
         new |= self._move_scale(new, controller.coef)
         # Both loss terms are sized by the reward's signal, which they are there to balance. With no signal
         # they vanish: Adam would otherwise turn any bonus, however small, into full-size steps.
-        return new | self._bonus(new, active=signal > 0) | self._tail_penalty(new, active=signal > 0)
+        new |= self._bonus(new, active)
+        new |= self._tail_penalty(new, active)
+        at_rest = dict.fromkeys(_EFFORT, 0.0)
+        at_rest["bonus_integral"] = 0.0 if controller.goal.one_sided else self.bonus_start
+        return new | {key: np.where(side, new[key], value) for key, value in at_rest.items()}
+
+    def log_scale(self, state: State) -> Value:
+        return _on_side(state["log_scale"], -state["one_side"])
 
     def on_bound(self, state: State) -> Value:
         low, high = self._log_scale_range()
@@ -86,17 +89,20 @@ class MidRangingLoop(Settings):
         level = np.maximum(state["entropy"], 1e-6)
         slope = level * np.clip(state["logp_variance"] / level, *_SLOPE_RANGE)
         move = np.clip(change / slope, -self.max_move, self.max_move) / self._updates
-        return {"log_scale": np.clip(state["log_scale"] - move, *self._log_scale_range())}
+        log_scale = _on_side(state["log_scale"] - move, -state["one_side"], _SLACK)
+        return {"log_scale": np.clip(log_scale, *self._log_scale_range())}
 
     def _bonus(self, state: State, active: Value) -> State:
         log_scale, limit = state["log_scale"], self.bonus_max
-        integral = np.clip(state["bonus_integral"] - active * self.bonus_ki * log_scale, -limit, limit)
+        integral = state["bonus_integral"] - active * self.bonus_ki / self._updates * log_scale
+        integral = _on_side(np.clip(integral, -limit, limit), state["one_side"])
         # Reward lowers entropy by itself. Hurrying it overshoots, to a scale below 1, which samples junk.
         load = np.where(log_scale > 0, self.easing * log_scale, log_scale)
         # The optimizer's momentum makes a bonus act late, so it also answers the load's trend.
         usual = state["usual_load"] + self.smoothing * (load - state["usual_load"])
         bonus = np.clip(integral - self.bonus_kp * load - self.bonus_kd * (load - usual), -limit, limit)
-        return {"bonus_integral": integral, "usual_load": usual, "bonus": bonus * state["signal"]}
+        bonus = _on_side(bonus, state["one_side"]) * state["signal"]
+        return {"bonus_integral": integral, "usual_load": usual, "bonus": bonus}
 
     def _tail_penalty(self, state: State, active: Value) -> State:
         # The starting model's own high-entropy tokens are forks, not parking. They are allowed their share,
@@ -106,4 +112,11 @@ class MidRangingLoop(Settings):
         excess = (state["steps"] > _START_STEPS) * (state["parked"] - allowed)
         integral = np.clip(state["tail_integral"] + active * self.tail_ki * excess, 0, self.tail_max)
         penalty = np.clip(integral + self.tail_kp * excess, 0, self.tail_max)
-        return {"tail_integral": integral, "tail_penalty": penalty * state["signal"]}
+        # Under a floor it only cleans up after the bonus: alone, it would sharpen the policy.
+        wanted = (state["one_side"] <= 0) | (state["bonus"] > 0)
+        return {"tail_integral": wanted * integral, "tail_penalty": wanted * penalty * state["signal"]}
+
+
+def _on_side(value: Value, sign: Value, slack: float = 0.0) -> Value:
+    """`value`, kept within `slack` of having `sign`. A sign of 0 leaves it free."""
+    return np.where(sign * value < -slack, -sign * slack, value) + 0.0

@@ -40,8 +40,10 @@ def plan_controller(settings: ControlSettings) -> tuple[Controller, str]:
     if issubclass(law, VarianceLaw):
         gains |= _VARIANCE_BAND
     # The scale moves once a rollout, so a sum must not grow faster when a rollout lasts several steps.
-    gains |= {key: getattr(law, key) / max(settings.updates_per_rollout, 1) for key in law.rates}
+    if actuator == "mid_ranging":
+        gains |= {key: getattr(law, key) / max(settings.updates_per_rollout, 1) for key in law.rates}
     controller = make_controller(name, settings.target, settings.total_steps, **gains | dict(settings.gains))
     if controller.goal.extremes[0] <= 0:
         raise ControlError(f"the entropy target must be above 0, not {settings.target}")
+    controller.output_is_summed = actuator == "mid_ranging"
     return controller, actuator

@@ -58,6 +58,7 @@ class PID(Law):
     ki: Value = 0.1
     kd: Value = 0.03
 
+    rates = ("ki",)
     asks_for_change = True
 
     def initial_state(self) -> State:
@@ -80,6 +81,7 @@ class AugmentedLagrangian(Law):
     dual_weight: Value = 1.0
     penalty: Value = 0.6
 
+    rates = ("dual_rate",)
     asks_for_change = True
 
     def initial_state(self) -> State:

@@ -1,4 +1,4 @@
-"""Where entropy should be: a share of the start, a number, a band or a schedule."""
+"""Targets as users give them: none, a floor, a share of the start, a number, a band or a schedule."""
 
 import math
 from collections.abc import Mapping
@@ -10,9 +10,10 @@ import numpy as np
 
 from rlvr_entropy.control.law import ControlError, Value
 
-DEFAULT_SHARE = 0.6
-
-_FORMS = "nats (0.4), a band ([0.3, 0.5]), {share: 0.6} or {schedule: linear or cosine, start: 0.6, end: 0.3}"
+_FORMS = (
+    "nats (0.4), a band ([0.3, 0.5]), a floor ({min: 0.3}, with or without max), {share: 0.6} or "
+    "{schedule: linear or cosine, start: 0.6, end: 0.3}"
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Target:
     last: tuple[Value, Value]
     schedule: str | None = None
     relative: bool = False  # in units of the starting entropy, not in nats
+    one_sided: bool = False  # a floor and a ceiling, between which control does nothing
+    found: bool = False  # the floor comes from the run's rewards: see aim.py
 
     @property
     def is_band(self) -> bool:
@@ -31,7 +34,7 @@ class Target:
     @property
     def extremes(self) -> tuple[float, float]:
         ends = np.asarray(np.broadcast_arrays(*self.first, *self.last))
-        return float(ends.min()), float(ends.max())
+        return float(ends.min()), float(ends[np.isfinite(ends)].max())
 
     def band(self, progress: Value, start: Value) -> tuple[Value, Value]:
         low, high = self.first
@@ -43,9 +46,17 @@ class Target:
 
 def parse_target(spec: Any) -> Target:
     if spec is None:
-        spec = {"share": DEFAULT_SHARE}
+        return Target((1.0, math.inf), (1.0, math.inf), relative=True, one_sided=True, found=True)
     if not isinstance(spec, Mapping):
         return Target(_band(spec), _band(spec))
+    if set(spec) in ({"min"}, {"min", "max"}):
+        low, high = _band([spec["min"], spec.get("max", spec["min"])])
+        ends = low, high if "max" in spec else math.inf
+        if low == ends[1]:
+            raise ControlError(
+                f"the entropy target {spec!r} leaves no room; to hold {low:g} nats, give that number"
+            )
+        return Target(ends, ends, one_sided=True)
     if set(spec) == {"share"}:
         return Target(_band(spec["share"]), _band(spec["share"]), relative=True)
     if set(spec) == {"schedule", "start", "end"} and spec["schedule"] in ("linear", "cosine"):

@@ -11,7 +11,8 @@ The default actuator adds this term, as a mean over the step's tokens t:
 
 H_t is the token's entropy and tail_t = max(H_t − cap − 1, 0). The weight w falls on completions with
 below-average reward, and is 0 for one that has derailed. A negative bonus acts on H_t itself.
-`control/mid_ranging.py` sets the scale, the bonus and the penalty from the law's output.
+`control/mid_ranging.py` sets the scale, the bonus and the penalty from the law's output, and
+`control/aim.py` says where the default's floor lies. Above a floor the scale is 1 and the term is 0.
 """
 
 import math
@@ -23,11 +24,12 @@ import torch.distributed as dist
 from torch import Tensor
 
 from rlvr_entropy.control import ControlError
+from rlvr_entropy.control.aim import Sample
 from rlvr_entropy.control.plan import plan_controller
 from rlvr_entropy.control.plugins import name_of
 from rlvr_entropy.loop.actuators import find_actuator, make_actuator
 from rlvr_entropy.loop.meter import REPORTED, Meter
-from rlvr_entropy.loop.outcomes import bonus_weights, has_equal_rewards
+from rlvr_entropy.loop.outcomes import best_of_k_gains, bonus_weights, has_equal_rewards
 from rlvr_entropy.loop.settings import LoopSettings
 from rlvr_entropy.loop.tokens import Tokens
 
@@ -77,6 +79,8 @@ class EntropyLoop:
             "rewards": everyones,
             "no_signal": has_equal_rewards(everyones.view(-1, group_size)),
             "failure_weights": bonus_weights(in_loss),
+            "gains": best_of_k_gains(everyones.view(-1, group_size)),
+            "prompt_shares": torch.full_like(everyones, 1 / group_size),
         }
         sizes = [share.size(1) for share in shares]
         return {key: values.split(sizes)[rank].to(rewards.device) for key, values in found.items()}
@@ -98,6 +102,8 @@ class EntropyLoop:
         if not self._updates:  # a ratio would be rounding alone, to which a penalty gives a full gradient
             tokens = replace(tokens, old_logps=None)
         self.meter.add_tokens(tokens, self.settings.ratio_clip)
+        if self._updates < self.settings.updates_per_rollout / self.settings.epochs:
+            self._add_sample(tokens)
         for name, values in self.actuator.watched(tokens).items():
             self.meter.add(name, values, tokens.mask)
         if not self.needs_every_gradient:
@@ -109,16 +115,17 @@ class EntropyLoop:
         """Read the step over all ranks, decide the next, and return the history's row."""
         controller, readings = self.controller, self.meter.read(self._sum_over_ranks)
         self.readings, variance = readings, readings[self.settings.variance_reading]
-        applied = {
+        applied = self.actuator.applied(self._state, controller.coef)
+        applied |= {
+            "acting": bool(self.scale != 1 or self.needs_every_gradient or any(applied.values())),
             "entropy_coef": controller.coef,
             "on_bound": bool(controller.on_bound or self.actuator.on_bound(self._state)),
-            **self.actuator.applied(self._state, controller.coef),
             **({"logit_scale": self.scale} if self.actuator.scales_logits else {}),
         }
         self._updates += 1
         # A step with no token in the loss has no reading. Taken for 0, it would push a runaway further.
         if steer and math.isfinite(readings["entropy"]) and math.isfinite(readings["logp_variance"]):
-            controller.update(readings["entropy"], readings["reward"], variance)
+            controller.update(readings["entropy"], readings["reward"], variance, _sample(readings))
             state = self.actuator.update(self._state, controller, readings)
             self._state = {key: float(value) for key, value in state.items()}
         return {
@@ -142,10 +149,30 @@ class EntropyLoop:
         self.controller.load_state_dict(saved["controller"])
         if (name := saved["actuator"]["name"]) != self.actuator_name:
             raise ControlError(f"the saved state's actuator is `{name}`, not `{self.actuator_name}`")
-        self._state, self.scale = dict(saved["actuator"]["state"]), saved["logit_scale"]
-        self._updates = saved.get("updates", 1)  # version 1 did not count them
+        self._state, self.scale = (
+            self.actuator.initial_state() | saved["actuator"]["state"],
+            saved["logit_scale"],
+        )
+        self._updates = saved.get("updates", math.ceil(self.settings.updates_per_rollout))  # not in version 1
+
+    @torch.no_grad()
+    def _add_sample(self, tokens: Tokens) -> None:
+        """Only on a completion's first use: training on it raises the log-probability of a success."""
+        # d log p(completion) / d log(temperature) is minus the sum of log p + H over its tokens.
+        slopes = -(tokens.logps + tokens.entropies).masked_fill(~tokens.mask, 0).sum(dim=1)
+        self.meter.add("vote", tokens.outcomes["gains"] * slopes)
+        self.meter.add("new_prompts", tokens.outcomes["prompt_shares"])
+        self.meter.add("new_tokens", tokens.mask.sum(dim=1))
 
     def _sum_over_ranks(self, sums: Tensor) -> Tensor:
         if dist.is_initialized():
             dist.all_reduce(sums, group=self._group)
         return sums
+
+
+def _sample(readings: dict[str, float]) -> Sample:
+    if "vote" not in readings:
+        return Sample(prompts=0, tokens=0)
+    rows, vote = readings["vote_count"], readings["vote"]
+    squared = readings["vote_variance"] + vote**2
+    return Sample(*(rows * mean for mean in (readings["new_prompts"], readings["new_tokens"], vote, squared)))

@@ -32,7 +32,7 @@ class Meter:
         self._sums: dict[str, Tensor] = {}
 
     def add(self, name: str, values: Tensor, mask: Tensor | None = None) -> None:
-        """Count `values` towards the readings `name` (their mean) and `name_variance`.
+        """Count `values` towards the readings `name` (their mean), `name_variance` and `name_count`.
 
         Every rank must add the same names in a step.
         """
@@ -72,7 +72,7 @@ class Meter:
         readings = _quantiles(sums.pop("histogram"))
         for name, (count, total, squares) in sums.items():
             mean = total / count if count else math.nan
-            readings[name] = float(mean)
+            readings[name], readings[f"{name}_count"] = float(mean), float(count)
             readings[f"{name}_variance"] = float(np.maximum(squares / max(count, 1) - mean**2, 0))
         readings["parked"] = readings["parked_entropy"] / (readings["entropy"] or 1.0)
         readings["logp_variance"] = readings["logp_spread"]

@@ -30,17 +30,21 @@ class Runs:
     logit_scale: np.ndarray
     reward: np.ndarray
     is_band: bool
+    is_floor: bool
+    steered: bool  # by a law that reads the entropy
     start: float  # the plants' median entropy at the first step, of which `entropy` has noisy readings
 
     @property
     def target(self) -> np.ndarray:
-        return (self.low + self.high) / 2
+        return self.low if self.is_floor else (self.low + self.high) / 2
 
     def held(self) -> np.ndarray:
-        return measures.held(self.entropy, self.target, self._band)
+        return measures.held(self.entropy, self.target, self._band, self.is_floor)
 
     def verdicts(self) -> np.ndarray:
-        return measures.verdict(self.entropy, self.target, self.on_bound, self._band)
+        return measures.verdict(
+            self.entropy, self.target, self.on_bound, self._band, self.is_floor, self.steered
+        )
 
     @property
     def _band(self) -> measures.Band | None:
@@ -86,8 +90,8 @@ def simulate(
     for step in range(steps):
         misread, misread_variance, misscale, kick, shake, wander = rng.standard_normal((6, runs))
         if ranging and step % math.ceil(steps_per_rollout) == 0:  # the scale changes only before a rollout
-            jump = plant.rescaled(level, state["log_scale"] - log_scale)
-            level, log_scale = level + jump * (1 + plant.scale_error * misscale), state["log_scale"]
+            jump = plant.rescaled(level, loop.log_scale(state) - log_scale)
+            level, log_scale = level + jump * (1 + plant.scale_error * misscale), loop.log_scale(state)
         entropy = plant.entropy(level)
         reading = np.minimum(entropy * np.exp(plant.reading_noise(entropy) * misread), plant.ceiling)
         grip = plant.grip(entropy)
@@ -122,7 +126,8 @@ def simulate(
         for series, value in zip(history, row, strict=True):
             series[step] = value
     start = float(np.median(plant.start))
-    return Runs(*np.moveaxis(history, 1, -1), is_band=controller.goal.is_band, start=start)  # type: ignore[misc]
+    goal, steered = controller.goal, "entropy" in controller.law.reads
+    return Runs(*np.moveaxis(history, 1, -1), goal.is_band, goal.one_sided, steered, start)  # type: ignore[call-arg]
 
 
 def _check(plant: Plant, controller: Controller, actuator: str, steps: int, runs: int) -> None:

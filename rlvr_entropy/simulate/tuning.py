@@ -61,6 +61,7 @@ def tune(
     if not SETTLING_STEPS < steps <= MAX_STEPS:
         raise InputError(f"tuning needs more than {SETTLING_STEPS} steps, and takes at most {MAX_STEPS:,}")
     given = fixed or {}
+    target = target or {"share": 0.6}  # above a floor, a law would have nothing to do
     settings = ControlSettings(law=name, gains=given, actuator=actuator, target=target, total_steps=steps)
     controller, acting = plan_controller(settings)
 

@@ -37,7 +37,7 @@ def option(text: str, default: Any = None) -> Any:
 
 @dataclass
 class EntropyGRPOConfig(GRPOConfig):
-    """`GRPOConfig` for `EntropyGRPOTrainer`. With nothing set, entropy is held at a share of its start."""
+    """`GRPOConfig` for `EntropyGRPOTrainer`. By default, entropy has a floor found from the rewards."""
 
     _VALID_DICT_FIELDS: ClassVar[list[str]] = [
         *GRPOConfig._VALID_DICT_FIELDS,
@@ -54,7 +54,7 @@ class EntropyGRPOConfig(GRPOConfig):
     # TRL's defaults for the next four would stop `auto` from pushing down and pin a multiplicative law at 0.
     # The target is annotated as a float for transformers' argument parser, which takes no wider union.
     entropy_target: float | None = option(
-        "Nats; or a band [low, high], {share: s} or {schedule, start, end}. Unset: a share of the start."
+        "Nats, a band [low, high], {min, max}, {share} or {schedule, start, end}. Unset: a found floor."
     )
     entropy_coef: float | None = option("The starting coefficient.")
     entropy_coef_min: float | None = option("The coefficient's lower bound.")

@@ -30,6 +30,7 @@ def plan_loop(args: "EntropyGRPOConfig", total_steps: int = 1) -> EntropyLoop:
         target=target,
         total_steps=total_steps,
         updates_per_rollout=args.steps_per_rollout,
+        epochs=args.num_iterations,
         variance_reading=args.variance_reading,
         min_scale=args.temperature / MAX_TEMPERATURE if args.use_vllm else 0.0,
         ratio_clip=(1 - args.epsilon, 1 + (args.epsilon if args.epsilon_high is None else args.epsilon_high)),

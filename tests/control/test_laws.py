@@ -47,7 +47,7 @@ def test_each_run_can_have_its_own_gain():
     np.testing.assert_allclose(controller.update(entropy=0.4), [0.1, 0.2])
 
 
-def test_an_unset_target_is_a_share_of_the_first_reading():
+def test_a_share_is_of_the_first_reading_unless_that_is_said_to_be_small():
     controller = make_controller("fixed_gain", target={"share": 0.5}, gain=1)
     assert math.isnan(controller.target)
     assert [controller.update(entropy=h) for h in (0.8, 0.1)] == pytest.approx([-0.4, 0.3])

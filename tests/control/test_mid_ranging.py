@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from rlvr_entropy.control.mid_ranging import MidRangingLoop
+from rlvr_entropy.control.targets import parse_target
 
 STEADY = {"change": 0.0, "entropy": 0.5, "logp_variance": 1.5, "signal": 1.0, "parked": 0.3}
 
@@ -15,7 +16,8 @@ def run(*steps, updates=1):
     state = loop.initial_state()
     for changes in steps:
         readings = STEADY | changes
-        state = loop.step(state, SimpleNamespace(coef=readings.pop("change"), target=0.5), readings)
+        controller = SimpleNamespace(coef=readings.pop("change"), target=0.5, side=1, goal=parse_target(0.5))
+        state = loop.step(state, controller, readings)
     return state
 
 

@@ -32,7 +32,7 @@ def test_control_holds_entropy_on_math_and_costs_no_clear_accuracy(pytestconfig)
 
     none, auto = (rows(folder / law) for law in laws)
     entropy, target = (np.array([row[key] for row in auto], float) for key in ("entropy", "entropy_target"))
-    assert measures.held(entropy, target) >= 0.8
+    assert measures.held(entropy, target, floor=True) >= 0.8
     # Which run is better is the question, and the report answers it. Only a clear loss fails.
     for measure in ("greedy", "pass@1"):
         assert auto[-1][f"eval/math500/{measure}_high"] >= none[-1][f"eval/math500/{measure}_low"]

@@ -33,6 +33,8 @@ def make_trainer(miniature, tmp_path, monkeypatch):
         name="run", *, stock=False, lora=False, model=None, reward=last_number_reward, problems=64, **fields
     ):
         config, trainer = (GRPOConfig, GRPOTrainer) if stock else (EntropyGRPOConfig, EntropyGRPOTrainer)
+        if not stock and not fields.get("use_adaptive_entropy"):
+            fields = {"entropy_target": 0.5} | fields  # under the default floor, a short run sees no control
         return trainer(
             model or str(miniature),
             reward_funcs=reward,

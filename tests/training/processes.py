@@ -70,6 +70,7 @@ def write_recipe(path, model, **fields):
     small = {
         "model_name_or_path": str(model),
         "dataset_name": "small_sums",
+        "entropy_target": 0.5,  # under the default floor, a short run sees no control
         "max_steps": 4,
         "learning_rate": 1e-4,
         "lr_scheduler_type": "constant",

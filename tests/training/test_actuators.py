@@ -1,12 +1,14 @@
 """The published actuators against their rules, and each actuator in real training."""
 
 import math
+from dataclasses import replace
+from statistics import fmean
 
 import pytest
 import torch
 
 from rlvr_entropy.loop import EntropyLoop, LoopSettings, Tokens
-from tests.training.helpers import history, late_entropy, relative_gap, step_gradients
+from tests.training.helpers import history, late_entropy, relative_gap, step_gradients, weights
 
 
 @pytest.fixture
@@ -137,6 +139,7 @@ EACH_ACTUATOR = pytest.mark.parametrize(
         {"entropy_actuator": "bonus", "entropy_target": 2.0},
         {"entropy_actuator": "capped_bonus", "entropy_target": 0.4},
         {"entropy_actuator": "entropic", "entropy_target": 0.4, "entropy_actuator_kwargs": {"tau": 0.5}},
+        {"entropy_actuator": "entrocraft", "entropy_target": 2.0},
         {"entropy_actuator": "clip_cov", "entropy_actuator_kwargs": {"share": 0.1}},
         {"entropy_actuator": "kl_cov", "entropy_actuator_kwargs": {"share": 0.1}},
     ],
@@ -180,16 +183,50 @@ def test_each_actuator_changes_the_gradient(make_trainer, fields):
 @pytest.mark.parametrize(
     "target, low, high", [(0.4, 0.36, 0.44), (1.1, 0.99, 1.21), ([0.45, 0.6], 0.45, 0.6)], ids=str
 )
-def test_the_default_pushes_down_as_well_as_up(make_trainer, target, low, high):
+def test_a_target_pushes_down_as_well_as_up(make_trainer, target, low, high):
     trainer = make_trainer(entropy_target=target, max_steps=50)
     trainer.train()
     assert low < late_entropy(trainer, 25) < high
 
 
-def test_the_default_holds_a_share_of_the_first_steps_entropy(make_trainer):
+def test_a_share_is_of_the_first_steps_entropy_without_the_scale(make_trainer):
     trainer = make_trainer(entropy_target={"share": 0.5}, max_steps=50)
     trainer.train()
-    assert late_entropy(trainer, 25) == pytest.approx(0.5 * history(trainer)[0]["entropy"], rel=0.1)
+    rows = history(trainer)
+    waited = [row["entropy_target"] for row in rows].count(None) + 1
+    assert 4 <= waited <= 10 and not any(row["acting"] for row in rows[:waited])
+    assert rows[-1]["entropy_target"] == pytest.approx(0.5 * fmean(row["entropy"] for row in rows[:waited]))
+    assert late_entropy(trainer, 25) == pytest.approx(rows[-1]["entropy_target"], rel=0.1)
+
+
+@pytest.mark.parametrize("target", [None, {"min": 0.1}, {"min": 0.1, "max": 3}], ids=str)
+def test_above_a_floor_training_is_that_of_no_control(make_trainer, target):
+    plain = make_trainer("none", entropy_controller="none", entropy_target=None, max_steps=12)
+    plain.train()
+    trainer = make_trainer(entropy_target=target, max_steps=12)
+    trainer.train()
+    assert torch.equal(weights(trainer), weights(plain))
+    assert not any(row["acting"] for row in history(trainer))
+    assert history(trainer)[-1]["entropy_target"] > 0 and history(plain)[-1]["entropy_target"] is None
+
+
+def test_a_floor_stops_a_collapse_and_never_sharpens(make_trainer):
+    late = {}
+    for law in ("none", "auto"):
+        trainer = make_trainer(law, entropy_controller=law, entropy_target={"min": 0.75}, max_steps=45)
+        trainer.train()
+        late[law] = late_entropy(trainer, 15)
+    assert late["none"] < 0.6 and late["auto"] == pytest.approx(0.75, rel=0.1)
+    assert all(row["logit_scale"] <= 1 and row["bonus"] >= 0 for row in history(trainer))
+
+
+@pytest.mark.parametrize("entropy, kept", [(0.3, [0, 0, 1, 1]), (0.45, [1] * 4), (0.6, [1, 1, 0, 0])])
+def test_entrocraft_keeps_the_advantages_that_lead_back_to_its_band(entropy, kept):
+    loop = EntropyLoop(LoopSettings(actuator="entrocraft", target=[0.4, 0.5]))
+    batch = tokens([0.5] * 4, [1.0, 1.0, -1.0, -1.0], [entropy] * 4)
+    loop.loss(replace(batch, outcomes=loop.outcomes(torch.ones(1), batch.mask, 1)))
+    loop.finish_step()
+    assert gradient(loop.policy_logps(batch), batch.logps) == kept
 
 
 def test_a_variance_law_reads_the_variance_of_the_reward(make_trainer):

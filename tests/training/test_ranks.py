@@ -49,14 +49,15 @@ def by_the_number(completion_ids, **_):
         {},
         # The second rank's completions never end, so it has no token in the loss.
         {"entropy_controller": "pid", "entropy_actuator": "bonus", "mask_truncated_completions": True},
+        {"entropy_target": None, "num_generations": 16},
     ],
-    ids=["unequal", "one rank masked"],
+    ids=["unequal", "one rank masked", "the floor, with a group on both ranks"],
 )
 def test_two_ranks_equal_one_process_on_the_same_completions(miniature, tmp_path, fields):
     # Adam would blow rounding errors up into whole steps.
     plain = {"optim": "sgd", "learning_rate": 1e-2, "max_grad_norm": 0.0, "gradient_accumulation_steps": 2}
     reward = {"reward_funcs": [f"{__name__}:by_the_number"], "use_cpu": True, "entropy_target": 2.0}
-    recipe = write_recipe(tmp_path / "recipe.yaml", miniature, **plain, **reward, **fields)
+    recipe = write_recipe(tmp_path / "recipe.yaml", miniature, **plain | reward | fields)
     one, two = tmp_path / "one", tmp_path / "two"
     assert run(train_on_given_completions, recipe, one)[0] == [0]
     assert run(train_on_given_completions, recipe, two, ranks=2)[0] == [0, 0]
@@ -66,7 +67,7 @@ def test_two_ranks_equal_one_process_on_the_same_completions(miniature, tmp_path
     for gradients, _ in ranks:
         assert max(relative_gap(*pair) for pair in zip(gradients, expected, strict=True)) < 1e-3
     assert [row["step"] for row in rows(two)] == [1, 2, 3, 4]
-    assert rows(two)[-1]["entropy_coef"] != 0
+    assert rows(two)[-1].get("floor_evidence", rows(two)[-1]["entropy_coef"]) != 0
     for found, alone in zip(rows(two), rows(one), strict=True):
         # Quantiles come from bins, between which rounding can move them.
         figures = {k: v for k, v in alone.items() if isinstance(v, float) and not k.startswith("entropy_q")}

@@ -24,6 +24,9 @@ def logits(model):
     "stop, fields",
     [
         (3, {}),
+        (2, {"entropy_target": None}),  # while the start is being measured
+        (5, {"entropy_target": None, "steps_per_generation": 2, "num_iterations": 2}),
+        (3, {"entropy_target": {"min": 1.5}}),
         (3, {"lora": True, "beta": 0.1}),
         (4, {"problems": 16}),  # at an epoch's end
         (5, {"problems": 16}),
@@ -76,7 +79,7 @@ def test_a_resumed_run_equals_an_unbroken_one(make_trainer, stop, fields):
 def test_resuming_skips_a_damaged_checkpoint_and_trims_the_history(make_trainer, tmp_path, damage):
     whole = make_trainer(**SAVING)
     whole.train()
-    rows, newest = history(whole), tmp_path / "run" / "checkpoint-4"
+    rows, newest = timeless(whole), tmp_path / "run" / "checkpoint-4"
     if damage == "truncate":
         (newest / "optimizer.pt").write_bytes(b"half")
     else:
@@ -86,7 +89,7 @@ def test_resuming_skips_a_damaged_checkpoint_and_trims_the_history(make_trainer,
 
     again = make_trainer(**SAVING)
     again.train(resume_from_checkpoint=True)
-    assert history(again) == rows
+    assert timeless(again) == rows
     assert torch.equal(weights(again), weights(whole))
 
 

@@ -10,6 +10,7 @@ from rlvr_entropy.control.registry import configured, lookup
 from rlvr_entropy.loop.actuators.base import Actuator
 from rlvr_entropy.loop.actuators.bonus import Bonus, CappedBonus
 from rlvr_entropy.loop.actuators.covariance import ClipCov, KLCov
+from rlvr_entropy.loop.actuators.entrocraft import Entrocraft
 from rlvr_entropy.loop.actuators.entropic import Entropic
 from rlvr_entropy.loop.actuators.mid_ranging import MidRanging
 from rlvr_entropy.loop.meter import Meter
@@ -23,6 +24,7 @@ ACTUATORS: dict[str, type[Actuator]] = {
     "entropic": Entropic,
     "clip_cov": ClipCov,
     "kl_cov": KLCov,
+    "entrocraft": Entrocraft,
 }
 
 

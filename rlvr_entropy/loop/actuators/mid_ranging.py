@@ -33,7 +33,7 @@ class MidRanging(MidRangingLoop, Actuator):
         return replace(self.at_pace(settings.updates_per_rollout), min_scale=min_scale)
 
     def logit_scale(self, state: State) -> float:
-        return math.exp(state["log_scale"])
+        return math.exp(self.log_scale(state))
 
     def has_loss(self, state: State, coef: float) -> bool:
         return bool(state["bonus"] or state["tail_penalty"])

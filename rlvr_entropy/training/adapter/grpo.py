@@ -17,6 +17,7 @@ from rlvr_entropy.loop.logit_scale import LogitScale
 from rlvr_entropy.training.adapter import vllm_requests
 from rlvr_entropy.training.adapter.fast_grpo import Batch, FastGRPOTrainer
 from rlvr_entropy.training.ranks import from_main
+from rlvr_verifiers.reasoning import MARKS, opened_reasoning
 
 _BANNED_LOGIT = -1e4
 
@@ -171,11 +172,11 @@ class SeamedGRPOTrainer(FastGRPOTrainer):
         self, inputs: Any, prompts: Any, completions: Any, completion_ids_list: Any
     ) -> Tensor:
         endings, self._prompt_endings = self._prompt_endings, []
-        if any(ending.rstrip().endswith("<think>") for ending in endings):
+        if any(map(opened_reasoning, endings)):
             # TRL may have parsed a finished thought out of the message, with the mark that closed it.
             texts = self._tokenizer.batch_decode(completion_ids_list)
             inputs = [
-                row | {"prompt_ending": "" if "</think>" in text else ending}
+                row | {"prompt_ending": "" if MARKS.get(opened_reasoning(ending), "") in text else ending}
                 for row, ending, text in zip(inputs, endings, texts, strict=True)
             ]
         per_function = super()._calculate_rewards(inputs, prompts, completions, completion_ids_list)

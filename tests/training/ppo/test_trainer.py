@@ -34,7 +34,7 @@ def test_only_the_critic_moves_during_the_warmup(make_ppo, fields):
     policy, critic, control = weights(trainer), critic_weights(trainer), trainer.saved_state()
     trainer.train()
     assert torch.equal(weights(trainer), policy) and not trainer.optimizer.state
-    assert trainer.saved_state() == control
+    assert trainer.saved_state() == control | {"updates": 1}
     assert not torch.equal(critic_weights(trainer), critic)
     assert all(row["critic/warmup"] and row["entropy"] > 0 for row in history(trainer))
 

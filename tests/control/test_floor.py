@@ -1,0 +1,154 @@
+"""Floors, the default's search for one, and the start that a share rests on."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rlvr_entropy.control import LAWS, ControlError, Sample, make_controller
+from rlvr_entropy.control.mid_ranging import MidRangingLoop
+from rlvr_entropy.control.plan import ControlSettings, plan_controller
+
+FEEDBACK = [name for name, law in LAWS.items() if "entropy" in law().reads]
+MORE_HELPS = Sample(prompts=4, tokens=200, votes=2.0, squared_votes=2.0)
+MORE_HURTS = Sample(prompts=4, tokens=200, votes=-2.0, squared_votes=2.0)
+
+
+def applied(target, entropies):
+    """The default actuator's log(scale), bonus and tail penalty after each reading."""
+    (controller, _), loop = plan_controller(ControlSettings(target=target)), MidRangingLoop()
+    state, rows = loop.initial_state(), []
+    for step, entropy in enumerate(entropies):
+        controller.update(entropy)
+        readings = {
+            "entropy": entropy,
+            "logp_variance": 2 * entropy,
+            "signal": 1.0,
+            "parked": 0.5 * (step > 5),
+        }
+        state = loop.step(state, controller, readings)
+        rows.append((loop.log_scale(state), state["bonus"], state["tail_penalty"]))
+    return np.array(rows).T
+
+
+def after(*stretches):
+    controller = make_controller("auto")
+    controller.update(1.0)
+    for steps, entropy, sample in stretches:
+        for _ in range(steps):
+            controller.update(entropy, sample=sample)
+    return controller
+
+
+@pytest.mark.parametrize("name", FEEDBACK)
+@given(entropies=st.lists(st.floats(0.3, 2), min_size=1, max_size=30))
+def test_between_floor_and_ceiling_no_law_acts(name, entropies):
+    controller = make_controller(name, {"min": 0.29, "max": 2.01}, total_steps=50)
+    assert not any([controller.coef, *(controller.update(entropy, reward=0.0) for entropy in entropies)])
+    assert not controller.on_bound
+
+
+@pytest.mark.parametrize("name", FEEDBACK)
+@given(entropies=st.lists(st.floats(0, 12), min_size=1, max_size=30))
+def test_under_a_floor_no_law_presses_down_and_each_lifts(name, entropies):
+    controller = make_controller(name, {"min": 0.3}, total_steps=100)
+    assert all(controller.update(entropy, reward=0.0) >= 0 for entropy in entropies)
+    assert [controller.update(0.01, reward=0.0) for _ in range(40)][-1] > 0
+
+
+@given(entropies=st.lists(st.floats(0.01, 12), min_size=1, max_size=60))
+def test_under_a_floor_the_actuator_never_sharpens(entropies):
+    log_scale, bonus, tail_penalty = applied({"min": 0.3}, entropies)
+    assert (log_scale <= 0).all() and (bonus >= 0).all() and not tail_penalty[bonus == 0].any()
+
+
+@pytest.mark.parametrize("recovered", [0.31, 0.6])
+def test_control_lets_go_once_entropy_stays_above_the_floor(recovered):
+    effort = applied({"min": 0.3}, [0.5] * 10 + [0.1] * 20 + [recovered] * 40)
+    assert not effort[:, :10].any() and effort[:, 29].all() and not effort[:, -1].any()
+
+
+def test_the_default_leaves_a_healthy_rise_alone_and_stops_a_runaway():
+    assert not applied(None, np.linspace(0.3, 1.2, 60)).any()
+    log_scale, bonus, _ = applied(None, np.linspace(0.3, 6, 60))
+    assert log_scale[-1] > 1 and bonus[-1] < 0 and (log_scale >= 0).all()
+
+
+def test_the_floor_rises_on_evidence_and_sinks_without_it():
+    assert after((60, 0.5, MORE_HELPS)).target > 0.5
+    for sample in (MORE_HURTS, Sample(prompts=4, tokens=200, votes=0.0)):
+        assert after((60, 0.5, MORE_HELPS), (500, 0.01, sample)).target < 0.05
+
+
+def test_evidence_against_a_high_entropy_leaves_a_floor_far_below_it():
+    assert after((100, 1.0, MORE_HURTS)).target == after().target
+
+
+def test_evidence_from_before_a_collapse_is_soon_forgotten():
+    loud = Sample(prompts=4, tokens=200, votes=-20.0, squared_votes=200.0)
+    assert after((15, 1.0, loud), (30, 0.2, MORE_HELPS)).row()["floor_evidence"] > 0.3
+
+
+def test_the_floor_never_passes_the_start():
+    assert after((500, 2.0, MORE_HELPS)).target < 1
+
+
+def test_reused_completions_do_not_move_the_floor():
+    reused = Sample(prompts=0, tokens=0, votes=0.0)
+    assert after((5, 0.5, MORE_HELPS), (50, 0.5, reused)).target == after((5, 0.5, MORE_HELPS)).target
+
+
+@given(seed=st.integers(0, 1000), unit=st.floats(1e-3, 1e3))
+def test_the_floor_does_not_depend_on_the_rewards_unit(seed, unit):
+    votes = np.random.default_rng(seed).normal(0.5, 1, 40)
+    floors = [after(*((1, 0.5, Sample(4, 200, v, v**2)) for v in k * votes)).target for k in (1, unit)]
+    assert floors[0] == pytest.approx(floors[1])
+
+
+def test_votes_that_are_noise_seldom_lift_the_floor():
+    rng, controller, floors = np.random.default_rng(0), make_controller("auto"), []
+    for _ in range(400):
+        votes = rng.standard_normal((4, 200))  # 200 runs
+        controller.update(np.ones(200), sample=Sample(4, 200, votes.sum(0), np.square(votes).sum(0)))
+        floors.append(controller.target)
+    typical, high = np.nanquantile(floors, [0.5, 0.8])
+    assert typical < 0.35 and high < 0.5
+
+
+def test_a_share_waits_for_enough_prompts_and_tokens():
+    controller = make_controller("auto", {"share": 0.5})
+    for entropy in (2.0, 0.5, 0.5):
+        assert controller.update(entropy, sample=Sample(prompts=4, tokens=900)) == 0
+        assert math.isnan(controller.target)
+    assert controller.update(1.0, sample=Sample(prompts=4, tokens=900)) < 0
+    assert controller.target == pytest.approx(0.5)
+
+
+def test_a_share_waits_ten_steps_at_most():
+    controller = make_controller("auto", {"share": 0.5})
+    outputs = [controller.update(1.0, sample=Sample(prompts=1, tokens=5)) for _ in range(10)]
+    assert not any(outputs[:9]) and outputs[9] < 0
+
+
+def test_version_1s_unset_target_is_kept_through_later_saves():
+    terms = {"coef": -0.1, "proportional": -0.05, "integral": -0.05}
+    saved = {"version": 1, "law": "auto", "steps": 7, "start_entropy": 0.9, "state": terms}
+    for _ in range(2):
+        controller = make_controller("auto")
+        controller.load_state_dict(saved)
+        assert controller.band == pytest.approx((0.54, 0.54)) and controller.coef < 0
+        controller.update(0.8)
+        saved = json.loads(json.dumps(controller.state_dict()))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [{"min": 0}, {"min": 0.5, "max": 0.3}, {"min": 0.3, "max": 0.3}, {"max": 1}, {"min": "low"}],
+    ids=str,
+)
+def test_a_floor_that_means_nothing_is_refused(target):
+    with pytest.raises(ControlError):
+        make_controller("auto", target)
