@@ -91,6 +91,7 @@ def test_a_resumed_run_keeps_the_defaults_that_it_began_with(train, monkeypatch,
     repeated = Recipe.load(str(folder / "recipe.yaml"), [])
     assert (repeated.values["temperature"], repeated.trainer_config().adam_beta2) == (1.0, 0.95)
     assert Recipe.load("quickstart", []).values["temperature"] == 0.5
+    assert Recipe.load(str(folder / "recipe.yaml"), ["--algorithm=ppo"]).values["num_generations"] == 1
 
 
 def test_each_start_logs_to_the_same_wandb_run(train, monkeypatch):

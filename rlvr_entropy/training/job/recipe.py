@@ -12,7 +12,7 @@ from trl import ModelConfig
 
 import rlvr_entropy
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.recipe.reading import check_types, find_recipe, read_recipe, read_record
+from rlvr_entropy.recipe.reading import check_types, find_recipe, read_fields, read_recipe, read_record
 from rlvr_entropy.runs.folder import RECIPE_FILE, default_output_dir
 from rlvr_entropy.training.job.identity import may_differ
 
@@ -143,8 +143,10 @@ class Recipe:
 
     def _with_defaults_of(self, recipe_file: Path) -> "Recipe":
         then, now = read_record(recipe_file).defaults, replace(self, kept={}).defining_defaults
+        if not then or read_fields(recipe_file).get("algorithm", RunFields.algorithm) != self._algorithm:
+            return self
         changed = {key: value for key, value in then.items() if now.get(key, value) != value}
-        return replace(self, kept=check_types(changed, *_kinds(self._algorithm))) if then else self
+        return replace(self, kept=check_types(changed, *_kinds(self._algorithm)))
 
     def _fields_of(self, kind: type) -> dict[str, Any]:
         names = {each.name for each in fields(kind)}
