@@ -47,7 +47,7 @@ class Job:
             run.dataset_name,
             split=run.dataset_split,
             config=run.dataset_config,
-            columns=run.dataset_columns,
+            columns={role: name or "" for role, name in (run.dataset_columns or {}).items()},
             seed=seed,
             relative_tolerance=run.dataset_relative_tolerance,
         )
