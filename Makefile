@@ -37,7 +37,7 @@ test-latest:
 
 benchmarks: .venv/.dev
 	$(BIN)/python benchmarks/step.py quickstart
-	$(BIN)/python benchmarks/step.py long
+	$(BIN)/python benchmarks/step.py realistic-cpu
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/report_size.py
 

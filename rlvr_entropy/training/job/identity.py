@@ -2,7 +2,12 @@
 
 _FIELDS = {"max_steps", "num_train_epochs", "report_to", "run_name", "project", "disable_tqdm", "fast_paths"}
 _FIELDS |= {"use_cpu", "push_to_hub", "num_completions_to_print", "resume_from_checkpoint"}
-_FIELDS |= {"per_device_eval_batch_size", "vllm_group_port", "vllm_gpu_memory_utilization"}
+_FIELDS |= {
+    "experimental_gpu_paths",
+    "per_device_eval_batch_size",
+    "vllm_group_port",
+    "vllm_gpu_memory_utilization",
+}
 _PREFIXES = ("log_", "logging_", "save_", "eval_", "hub_", "trackio_", "vllm_server_", "ddp_")
 
 
