@@ -49,7 +49,7 @@ ELSEWHERE = {
         "dataset_name": "word_problems",
         "max_completion_length": 48,
         "per_device_train_batch_size": 16,
-        "entropy_target": None,
+        "entropy_target": {"share": 0.6},
         "attn_implementation": "sdpa",
     },
     "360m": {"model_name_or_path": "HuggingFaceTB/SmolLM2-360M-Instruct"},

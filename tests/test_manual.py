@@ -39,7 +39,8 @@ def follow(page, miniature):
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
-    sys.modules.pop("my_rewards", None)
+    for name in ("my_rewards", "my_control"):
+        sys.modules.pop(name, None)
 
 
 def test_getting_started(miniature):
@@ -47,6 +48,12 @@ def test_getting_started(miniature):
     steps = {name: len(read_history(f"runs/{name}/history.jsonl")) for name in ("auto", "none", "script")}
     assert steps == {"auto": 5, "none": 4, "script": 3}
     assert "none" in Path("compare.html").read_text()
+
+
+def test_your_own_trainer_law_or_actuator(miniature):
+    follow("docs/loop.md", miniature)
+    (history,) = Path("runs").glob("*/history.jsonl")
+    assert read_history(history)[-1]["actuator"] == "my_control:SquareRootBonus"
 
 
 def test_the_readme(miniature):
