@@ -130,6 +130,11 @@ x \in [-2,7] ~ -2 \le x \le 7
 \begin{pmatrix}1/2&0\\0&1\end{pmatrix} ~ \frac12\begin{pmatrix}1&0\\0&2\end{pmatrix}
 \begin{pmatrix}1&0\\0&1\end{pmatrix} ~ A = \begin{bmatrix}1&0\\0&1\end{bmatrix}
 7 ~ a+b = 7
+7 ~ ab+bc+ca = 7
+x=3 ~ x-3=0
+x=3 ~ 3=x
+2 ~ 2 \text{ alpha particles}
+2n, n\in\mathbb{N}^* ~ 2n, n\in\mathbb{Z}^+
 7 ~ f(2) = 7
 7 ~ 3 + 4 = 7
 7 ~ 7 = x
@@ -295,6 +300,21 @@ e ~ 2.718281828459045
 5 ~ x \ne 5
 5 ~ \ge 5
 5 ~ 2x = 5
+3 ~ x+x=3
+3 ~ \frac{x}{x}=3
+x=3 ~ 2x+1=7
+x=3 ~ 2x-6=0
+x=\frac{1}{2} ~ \frac{1}{x}=2
+x>2 ~ 2x>4
+2 ~ 2 theta
+3 ~ 3 \text{ lambda}
+5 ~ 5 \text{ twelfths}
+5 ~ 5 \text{ bn}
+5 ~ 5 \text{ onwards}
+A ~ A. B. C. D.
+A ~ (A) \text{ else } B
+x=2k\pi, k\in\mathbb{Z} ~ x=2k\pi, k\in\mathbb{R}
+2k, k\in\mathbb{Z} ~ 2k, k\in\mathbb{N}
 5 ~ x^2 = 5
 5 ~ \sqrt{x} = 5
 5 ~ 4 = 5

@@ -298,3 +298,22 @@ def test_a_cut_off_box_is_never_right(number, data):
     whole = rf"So the answer is $\boxed{{{number}}}"
     cut = whole[: data.draw(st.integers(0, len(whole) - 1))]
     assert not grade(cut, cut.partition("{")[2] or number).correct
+
+
+@pytest.mark.parametrize("tag", ["Thinking", "THOUGHT", "Reasoning", "reason", "Scratchpad"])
+def test_a_reasoning_tag_is_known_in_any_case(tag):
+    assert not grade(rf"<{tag}>\boxed{{5}} and so", "5").correct
+    assert grade(rf"<{tag}>\boxed{{4}}</{tag}>\boxed{{5}}", "5").correct
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        r"(a common slip gives \boxed{5})",
+        r"Some students get $\boxed{5}$ by mistake.",
+        r"Many wrongly get \boxed{5}.",
+        r"Note that \boxed{5} is a common error.",
+    ],
+)
+def test_a_box_that_is_called_a_mistake_replaces_nothing(remark):
+    assert grade(rf"\boxed{{4}}. {remark}", "4").correct

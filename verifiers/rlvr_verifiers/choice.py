@@ -30,11 +30,13 @@ _ITS_VALUE = re.compile(r" \d\S*(?<!%)(?: \S+)?$")  # B 4.2 kJ
 # Something else is offered with the letter: "A or none of these", "I and III", "B and T cells".
 _NOT_ALONE = re.compile(r"[ ,(]*(?:[/&]|or\b|and\b(?! \(?[A-K]\)? is (?:a|not|wrong|too|incorrect)\b))")
 _ANOTHER = re.compile(
-    r"(?:^(?:[ ,;/&+(]|\b(?:and|or|also|as well as)\b)*+"
+    r"(?:^(?:[ ,;/&+(|–-]|\\(?:lor|vee)|\b(?:and|or|[Aa]lso|as well as|plus|then|else)\b)*+"
     r"|\b(?:or|and/or|maybe|perhaps|possibly|alternatively) (?:option )?\(?)"
     r"(?:option )?(?P<letter>[A-Za-z])(?:\)|(?=$|[,;/.]| (?:and|or|[A-Z])\b| \())"
     r"|[ (](?P<label>[A-Z])\)"
 )
+# Numbered statements, as in "(C) I and III only". Their I is no option.
+_NUMERALS = re.compile(r"(?:[ ,;.()–-]|\b(?:i{1,3}|iv|and|only)\b)++", re.I)
 _RULED_OUT = re.compile(r" (?:is|was) (?:not|wrong|incorrect|false|ruled out)")
 _ENDORSED = re.compile(
     r"(?:^|(?<=[.!?,\n])|(?<=\b[Ss]o)|(?<=\b[Tt]hus)|(?<=\b[Hh]ence)|(?<=\b[Tt]herefore))[ *]*+"
@@ -147,6 +149,11 @@ def _read(right: str, options: list[str], candidate: Candidate) -> Reading | Non
     quoted = _option(rest.strip(" .:,-–—"), letter, options)
     if quoted:
         return Reading(letter + quoted)  # two letters, if the text is another option's
+    if _NUMERALS.fullmatch(rest) and re.search(r"\b(?:i+|iv)\b", rest, re.I):
+        if letter == "I":
+            return None
+        if label["close"].strip() in (")", ".", ":") and rest.startswith((" I", " i")):
+            return Reading(letter)
     others = {(other["letter"] or other["label"]).upper() for other in _ANOTHER.finditer(rest)}
     others &= set(letters + _USUAL_LETTERS)
     bare = not (label["open"] or label["close"])

@@ -14,6 +14,7 @@ from rlvr_verifiers.verdict import Reason, Refusal
 
 _BASE = re.compile(r"(-?[0-9][0-9A-Za-z.]*|[A-F][0-9A-F]+)_\{\(?(\w+)\)?\}")
 _COMPUTES = re.compile(r"^-|(?<!_\{)\d|\\(?:pi|sqrt|ln|log|exp)|[!|^]|⟦(?:not|no)⟧")
+_ONE_UNKNOWN = re.compile(r"(?:\W|\\frac)*([a-z])(?:(?:\W|\\frac|\\cdot)*\1)+\W*")  # x + x
 _CLOCK = re.compile(r"\d{1,2}(?::[0-5]\d){1,2}")
 
 
@@ -30,8 +31,8 @@ class Comparison:
         (gold_letter, gold_text), (letter, text) = labelled(gold), labelled(answer)
         if gold_letter and letter:
             return gold_letter == letter and (not gold_text or not text or self.equal(gold_text, text))
-        (gold, gold_bound), (answer, bound) = unquantified(gold_text or gold), unquantified(text or answer)
-        return len({gold_bound, bound} - {None}) < 2 and self.equal(gold, answer)
+        (gold, gold_range), (answer, given) = unquantified(gold_text or gold), unquantified(text or answer)
+        return all(given.get(key, own) == own for key, own in gold_range.items()) and self.equal(gold, answer)
 
     def equal(self, gold: str, answer: str) -> bool:
         if not gold or not answer:
@@ -108,7 +109,7 @@ class Comparison:
         if len(golds) > 1 and len(answers) > 1:
             if _same_text(_bare_name(golds[0]), _bare_name(answers[0])):
                 return all(self.equal(golds[-1], value) for value in answers[1:])
-            if len(golds) > 2 or len(answers) > 2:
+            if len(golds) > 2 or len(answers) > 2 or _is_unsolved(golds, answers):
                 return False
             return self.symbolic(exact_latex("=".join(golds)), exact_latex("=".join(answers)))
         if len(golds) > 1:
@@ -118,7 +119,7 @@ class Comparison:
         # The left side may name the answer, as in a + b = 7. Anything else in the chain must equal it too.
         if len(answers) == 2 and is_variable(answers[1]) and not is_variable(answers[0]):
             answers = answers[::-1]
-        named = len(answers) > 1 and (is_name(answers[0]) or not _COMPUTES.search(answers[0]))
+        named = len(answers) > 1 and _names_the_answer(answers[0])
         return all(self.equal(golds[0], value) for value in answers[named:])
 
     def _quantity(self, gold: str, answer: str) -> bool:
@@ -196,6 +197,19 @@ def _sides(text: str) -> list[str]:
     if rounded and (not exact or is_name(exact)):
         exact = f"{exact} = {rounded[0]}"
     return [side for side in structure.split(exact, structure.EQUALS) if side] or [""]
+
+
+def _names_the_answer(left: str) -> bool:
+    return not _ONE_UNKNOWN.fullmatch(left) and (is_name(left) or not _COMPUTES.search(left))
+
+
+def _is_unsolved(golds: list[str], answers: list[str]) -> bool:
+    """Against x = 3, `2x + 1 = 7` may only repeat the question. `x - 3 = 0` is how a line is written."""
+    name, value = golds
+    if not is_variable(name) or has_variables(value) or name in answers:
+        return False
+    offset = squashed(answers[0]).removeprefix(name)
+    return not (answers[1] == "0" and offset != squashed(answers[0]) and plain_number(offset) is not None)
 
 
 def _bare_name(name: str) -> str:

@@ -46,9 +46,11 @@ _CONDITION = re.compile(rf"\b(?:{SUPPOSING}|case)\b[^.!?\n]*$")
 _ALSO = re.compile(r"[\s$*\\)\]]*(?:(?:is|would|could|might|may) (?:also|equally)|also \w+|as well|too\b)")
 _DENIED = re.compile(
     r"(?:\bnot|n't|\bcannot|\bnever|rather than|instead of|\\neq?|≠"
-    r"|(?:common mistake|wrong answer|incorrect answer) (?:is|would be))"
+    r"|(?:(?:common|typical) (?:mistake|error|slip)|(?:wrong|incorrect) answer) (?:is|would be|gives|yields)"
+    r"|(?:mistakenly|wrongly|incorrectly) (?:get|got|give|answer|write|obtain)s?)"
     r"(?: be| equal| equal to)?[\s$*\\(\[]*$"
 )
+_DISOWNED = re.compile(r"[\s$*\\)\]]*(?:by mistake|is a common (?:mistake|error|slip|trap))")
 _ECHO = re.compile(r"\b(?:in|within|inside|into|using|use|with)(?: a| the)?[\s$`\\(]*$")
 
 _OOPS = r"(?:wait|actually|oops|sorry|hmm+|hold on)"
@@ -153,7 +155,9 @@ def _readings(text: str, boxes: list[Box], read: Reader) -> list[tuple[Candidate
             continue
         if candidate.form is Form.ALONE and candidate.start and found:
             continue
-        if candidate.form is Form.BOX and _before(_DENIED, text, candidate.start):
+        if candidate.form is Form.BOX and (
+            _before(_DENIED, text, candidate.start) or _DISOWNED.match(text, candidate.end)
+        ):
             continue
         reading = read(candidate)
         corrects = bool(found) and _corrects(text[found[-1][0].end : candidate.start])

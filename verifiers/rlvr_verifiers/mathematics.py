@@ -26,7 +26,7 @@ _COMMENT = re.compile(
     r"(?:correct|right|unique|valid|consistent|verified|confirmed|reasonable|the|an?|in|not|as)\b"
 )
 _LABEL_IN_A_BOX = re.compile(r"^(\\text\w*\{)? ?(?:(?:the )?(?:final )?answer(?: is:?|:)) ?", re.I)
-_PLACEHOLDERS = {"nan", "null", "n/a", "proof", "notfound", "?", "-"}
+_PLACEHOLDERS = {"nan", "null", "n/a", "proof", "notfound", "tbd", "todo", "?", "-"}
 
 
 def grade_math(reply: str, gold: str, tolerance: float) -> Verdict:

@@ -22,7 +22,7 @@ _LABEL_LAST = re.compile(r"([^⟦]+) \(⟦([A-E])⟧\)")
 # After a label, these make a hedge, a denial or a formula of it.
 _NOT_ITS_TEXT = re.compile(
     r"^(?:[,;/+=^_<>]|- |\\cdot|⟦(?:or|and|is|was|not|wrong|incorrect|maybe)⟧|⟦?[A-K]⟧?$)"
-    r"|(?<![\w\\])⟦?[A-K]⟧?\)|⟦(?:or|and|maybe)⟧ ⟦?[A-K]\b"
+    r"|(?<![\w\\])⟦?[A-K]⟧?\)|⟦(?:or|and|maybe|else|no)⟧,? ⟦?[A-K]\b|^(?:⟦?[A-K]⟧?[., ]+){2}⟦?[A-K]⟧?$"
 )
 
 _NUMBERS = (
@@ -36,7 +36,7 @@ _SET = (
 _QUANTIFIER = re.compile(
     rf"(?:\(? ?{_FOR_ALL}|(?:[,;(]|⟦where⟧) ?(?=\w ?\\in|⟦?\w⟧? ⟦is⟧))"
     rf"⟦?(?P<variable>[a-z])⟧?(?: ?, ?⟦?[a-z]⟧?){{0,3}} ?"
-    rf"(?:{_SET}|(?P<bound>(?:>|\\ge|\\ne) ?[01]))? ?\)?(?=$| ?[,:]| ?⟦(?:or|and)⟧)"
+    rf"(?:(?P<set>{_SET})|(?P<bound>(?:>|\\ge|\\ne) ?[01]))? ?\)?(?=$| ?[,:]| ?⟦(?:or|and)⟧)"
 )
 
 
@@ -63,13 +63,15 @@ def labelled(text: str) -> tuple[str | None, str | None]:
     return None, text
 
 
-def unquantified(text: str) -> tuple[str, str | None]:
-    """The text without its `for all real x`, and the bound on x, such as `>0`, if it has one."""
+def unquantified(text: str) -> tuple[str, dict[str, str]]:
+    """The text without its `for all real x`, and what that says of x: a bound such as `>0`, or a set."""
     found = list(_QUANTIFIER.finditer(text)) if "\\in" in text or "for" in text or "⟦is⟧" in text else []
     if not found:
-        return text, None
+        return text, {}
     formula = _QUANTIFIER.sub("", text).strip(" ,;:")
     letters = re.sub(r"\\[a-zA-Z]+|⟦[^⟧]+⟧", "", formula)
     if any(quantifier["variable"] not in letters for quantifier in found):
-        return text, None
-    return formula, (found[-1]["bound"] or "").replace(" ", "") or None
+        return text, {}
+    numbers = re.sub(r"Z.*(?:[+>]|\\ge).*", "N", found[-1]["set"] or "")  # the positive integers
+    stated = {"bound": (found[-1]["bound"] or "").replace(" ", ""), "set": re.sub("[^NZQR]", "", numbers)}
+    return formula, {key: value for key, value in stated.items() if value}

@@ -124,6 +124,7 @@ def normalise(latex: str) -> str:
     )  # $2$,$375$
     text = re.sub(r"(?<=\d)(?:\{,\}|,\\! ?|\\,)(?=\d{3}(?!\d))", "", text)
     text = re.sub(r"(?<=\d)\{,\}(?=\d)", ".", text).replace("{,}", ",")
+    text = text.replace("^*", "^{*}")  # not Markdown's star
     text = re.sub(r"(?<=[\w)])\*\*(?=[\d(])", "^", text).replace("**", "").replace("`", "").strip("*_ ")
     text = text.replace("*", r"\cdot ").replace("...", r"\ldots").replace("+/-", r"\pm ")
     text = text.replace("<=", r"\le ").replace(">=", r"\ge ").replace("\\left.", "").replace("\\right.", "")

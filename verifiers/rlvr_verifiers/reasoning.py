@@ -4,8 +4,10 @@ import re
 
 from rlvr_verifiers.verdict import Reason, Refusal
 
-_TAGS = "think Think THINK thinking thought reasoning analysis scratchpad seed:think mm:think longcat_think"
-MARKS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS.split()} | {
+_MAY_COME_SECOND = ("reason", "reasoning", "analysis")  # some formats give the answer first
+_TAGS = ("think", "thinking", "thought", "thoughts", "scratchpad", *_MAY_COME_SECOND)
+_SPELLED = [spell(tag) for tag in _TAGS for spell in (str.lower, str.title, str.upper)]
+MARKS = {f"<{tag}>": f"</{tag}>" for tag in (*_SPELLED, "seed:think", "mm:think", "longcat_think")} | {
     "[THINK]": "[/THINK]",  # Mistral
     "◁think▷": "◁/think▷",  # Kimi
     "<|channel|>analysis": "<|channel|>final",  # gpt-oss
@@ -19,7 +21,7 @@ MARKS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS.split()} | {
     "<|inner_prefix|>": "<|inner_suffix|>",
     "to=self<|message|>": "to=user<|message|>",
 }
-_TAG = re.compile(r"<[/|a-zT]")
+_TAG = re.compile(r"<[/|a-zARST]")
 _BARE_ANALYSIS = re.compile(r"analysis(?:[^a-z\s:,.]|\s+[A-Z])")
 
 
@@ -39,10 +41,9 @@ def after_reasoning(completion: str) -> str:
         before, _, after = text.rpartition(MARKS[opening])
         if opening in after:
             raise Refusal(Reason.UNCLOSED_THINK)
-        if opening in ("<reasoning>", "<analysis>") and "</answer>" in (
-            stated := before.partition(opening)[0]
-        ):
-            after = stated + after  # these formats may give their reasons second
+        stated = before.partition(opening)[0]
+        if opening[1:-1].lower() in _MAY_COME_SECOND and "</answer>" in stated.lower():
+            after = stated + after
         text = after
     return text
 

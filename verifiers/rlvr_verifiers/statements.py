@@ -62,6 +62,8 @@ _END = re.compile(
     r"|so|given|not|rather than|i\.e)\b"
     r"|[,;] (?!or\b|and\b|maybe\b|perhaps\b|possibly\b)(?=[a-z]{2,} [a-z])| and (?=it\b|th\w+ |we\b|I [a-z])"
 )
+# The full stops in `A. and B.` end no sentence.
+_LABELS = re.compile(r"[A-K]\.(?: (?:(?i:and|also) )?(?:[A-K]|III?|IV)\b[.,]?)+ *$", re.M)
 _LETTER_LINE = re.compile(r"(?:^|\n)[-*( ]*[A-J][*). ]*(?:\n+or)?\n+$")
 _LISTED = re.compile(r"[-* ]*\(?([A-J])[).] ")
 
@@ -112,8 +114,8 @@ def _last_line(text: str) -> list[Candidate]:
 def _statement(text: str, start: int, lead_end: int, form: Form) -> Candidate | None:
     begin = _FILLER.match(text, lead_end).end()  # type: ignore[union-attr]
     rest = text[begin : begin + 2100]
-    if display := _DISPLAY.match(rest):
-        end = display.end()
+    if whole := _DISPLAY.match(rest) or _LABELS.match(rest):
+        end = whole.end()
     else:
         end = stop.start() if (stop := _END.search(rest)) else len(rest)
     stated = rest[:end].strip()

@@ -58,8 +58,11 @@ _NOT_UNITS = re.compile(
     r"|is|was|isn|wrong|incorrect|maybe|perhaps|possibly|if|unless|except|but|either|otherwise|between|out|up"
     r"|when|assuming|without|[xyz]{2,3}|d[xyzt]|ab[cd]*"
     r"|的.*|.*(?:[不非错多半倍余左至百十负]|千(?![瓦帕焦卡伏])|以[上下内]|分之|次方|阶乘).*"
+    r"|multiplied|onwards?|upwards|false|impossible|mil|mn|bn|(?:eleven|twelf|\w+teen|\w+tie)ths?"
     r"|one|two|three|four|five|six|seven|eight|nine|ten|squared|cubed|(?:" + "|".join(_SCALES) + ")s?"
 )
+# A variable, unless a noun follows: 2 theta, but 2 alpha particles.
+_GREEK = re.compile(r"alpha|beta|gamma|delta|epsilon|(?:z|th)?eta|kappa|lambda|rho|sigma|tau|phi|chi|omega")
 _TOKEN = re.compile(
     r"(?:⟦(?P<word>[^⟧]+)⟧|(?P<sign>[°%€£¥₹¢/]|\\\$)|(?P<letter>[a-zA-Z])\b)(?:\^\{(?P<power>-?\d)\})?"
 )
@@ -154,6 +157,8 @@ def _read(text: str) -> tuple[int, Unit] | None:
             return None
         if token["letter"] and sign > 0 and last not in ("", "deg") and position == len(text):
             return None  # 2 mg h
+        if position == len(text) and _GREEK.fullmatch(word):
+            return None
         word = _MEGA.sub("mega", word).lower()
         power = sign * next_power * int(token["power"] or 1)
         if word in _SCALES and not (known or nouns):
