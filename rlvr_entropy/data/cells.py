@@ -13,7 +13,9 @@ from rlvr_verifiers import gold_fault, last_box, same_answer
 
 _LITERAL_CHARACTERS = 100_000
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
-_DATE_OR_FORMULA = re.compile(rf"\d\d?-{_MONTH}|{_MONTH}-\d\d|=.*(?:[A-Z]\$?\d|\").*")
+_DATE_OR_FORMULA = re.compile(
+    rf"\d\d?-{_MONTH}(?:-\d+)?|{_MONTH}-\d\d|[\d-]{{10}}[ T]00:00:00|=.*(?:[A-Z]\$?\d|\").*"
+)
 
 
 class UnusableRow(InputError):

@@ -37,13 +37,13 @@ ROLES = {
         "gold",
     ),
     "solution": ("solution",),
-    "options": ("options", "choices"),
+    "options": ("options", "choices", "answer_options", "answer_choices", "endings"),
     "kind": ("kind",),
 }
 # These may hold the right option's letter beside an answer in words, or the gold if no other column does.
 _KEYS = ("choice_answer", "answerkey", "answer_key", "correct_option", "label", "target", "correct")
 _SURVEYED_ROWS = 10_000
-_OPTION_PREFIXES = ("option_", "option", "choice_", "choice", "")
+_OPTION_PREFIXES = ("option_", "option", "choice_", "choice", "op", "")
 # Names that TRL reads as inputs or passes to reward functions itself, and open-r1's model-written answers.
 _NOT_KEPT = {"prompts", "completion", "completions", "completion_ids", "trainer_state", "image", "images"}
 _NOT_KEPT |= {"messages", "generations", "prompt", "answer", "kind", "options"}
@@ -129,9 +129,9 @@ def _is_filled(table: Table, column: str) -> bool:
 
 
 def _option_columns(columns: Sequence[str]) -> tuple[str, ...]:
-    """One column for each option: A, B, C, D, or option_1, option_2 and so on."""
+    """One column for each option: A, B, C, D; MedMCQA's opa, opb; or option_1, option_2 and so on."""
     for prefix in _OPTION_PREFIXES:
-        for labels in (ascii_lowercase, "0123456789", "123456789")[: 3 if prefix else 1]:
+        for labels in (ascii_lowercase, "0123456789", "123456789")[: 1 if prefix in ("op", "") else 3]:
             run = tuple(takewhile(columns.__contains__, (prefix + label for label in labels)))
             if len(run) > 1:
                 return run

@@ -33,7 +33,7 @@ from rlvr_verifiers.grading import SPREADSHEET_ERROR
 
 # Rarer letter golds, such as MATH's three in 7,500, keep their set's instruction and are graded as math.
 _STRAY_SHARE = 0.005
-_PICTURES = ("image", "images", "picture")
+_PICTURES = ("image", "images", "image_1", "decoded_image", "picture")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,8 +147,9 @@ class Layout:
             contexts = [_context(field(row, column), column) for column in self.contexts]
             if "body" in self.contexts and not text_of(row.get("body")):
                 raise UnusableRow("its body is empty")
-            parts = [text for text in contexts if text not in question and not text.endswith(question)]
-            messages[-1]["content"] = "\n\n".join([*parts, question])
+            # A context may end in the question already, or be a part of it.
+            whole = next((text for text in contexts if text.endswith(question)), question)
+            messages[-1]["content"] = "\n\n".join([*(text for text in contexts if text not in whole), whole])
         return messages
 
 

@@ -16,7 +16,7 @@ from rlvr_entropy.tables.json_values import json_values
 Row = dict[str, Any]
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 _BATCH_ROWS = 256
-_WORD = re.compile(r"[^\W\d_]{2}")
+_FIGURE = re.compile(r"\W{0,3}(?:\d[\d.,'\s]*+(?:E[-+]\d+)?[%)€]?\w*)?", re.I)  # 1,200 or 12 problems
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _csv_rows(path: Path, score: HeaderScore) -> Iterator[Row]:
         keys = _keys(str(path), sheet.header)
         for cells in sheet.rows:
             first, *rest = filter(None, cells)
-            if not is_total(first) or any(map(_WORD.search, rest)):  # a problem's topic can be "mean"
+            if not is_total(first) or not all(map(_FIGURE.fullmatch, rest)):  # a topic can be "mean"
                 yield {key: cell for key, cell in zip(keys, cells, strict=True) if key}
 
 

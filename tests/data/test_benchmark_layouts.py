@@ -98,6 +98,19 @@ def test_what_a_question_refers_to_stands_before_it(load, column):
     assert questions(load(row)) == ["Ann has 3 hens.\n\nHow many?"]
     assert questions(load(row, columns={"context": ""})) == ["How many?"]
     assert questions(load(row | {"Question": "Ann has 3 hens. How many?"})) == ["Ann has 3 hens. How many?"]
+    assert questions(load(row | {column: "Ann has 3 hens. How many?"})) == ["Ann has 3 hens. How many?"]
+
+
+@pytest.mark.parametrize("options", [{"opa": "x", "opb": "y"}, {"endings": ["x", "y"]}])
+def test_options_under_rarer_names_reach_the_prompt(load, options):
+    loaded = load(*({"question": f"Which, {n}?", "label": n} | options for n in (0, 1)))
+    assert loaded.columns()["answer"] == ["A", "B"] and loaded.columns()["options"] == [["x", "y"]] * 2
+
+
+def test_only_figures_make_a_row_of_totals(tmp_path):
+    path = tmp_path / "sums.csv"
+    path.write_text("topic,question,answer\nmean,(2+4)/2 = ?,3\nsum,2+3,5\nTotal,2 problems,8\n")
+    assert load_problems(str(path)).columns()["answer"] == ["3", "5"]
 
 
 def test_an_empty_column_gives_way_to_the_next(load):
@@ -129,6 +142,9 @@ def test_a_list_is_one_values_spellings_or_a_vector(load, cells, right, wrong):
         ({"question": "#REF!"}, "spreadsheet's error"),
         ({"options": ["#N/A", "42"], "answer": "B"}, "spreadsheet's error"),
         ({"answer": "2-Jan"}, "a date or a formula"),
+        ({"answer": "02-Jan-24"}, "a date or a formula"),
+        ({"answer": "2024-01-02 00:00:00"}, "a date or a formula"),
+        ({"answer": "TBD"}, "placeholder"),
         ({"answer": "=B2*7"}, "a date or a formula"),
         ({"question": "Grand total"}, "row of totals"),
         ({"body": ""}, "body is empty"),
@@ -138,6 +154,7 @@ def test_a_list_is_one_values_spellings_or_a_vector(load, cells, right, wrong):
         ({"options": TEXTS, "answer": "AC"}, "several options are right"),
         ({"options": TEXTS, "answer": "D"}, "none of the options"),
         ({"options": "['41' '42']", "answer": "A"}, "not a list"),
+        ({"image_1": "7.png"}, "picture"),
         ({"Picture": "images/7.png"}, "picture"),
     ],
 )
