@@ -13,6 +13,7 @@ _ADVICE = {
     "parks": "Lower entropy_target: the task may not have that much useful uncertainty.",
     "no reading": "Raise max_completion_length, or turn off mask_truncated_completions.",
     "no signal": "Check the reward, raise num_generations, or use problems that are solved only sometimes.",
+    "solved": "They have little left to teach: stop here, or go on with harder problems.",
     "sampler drifts": "Check that vLLM receives the updated weights, and the same dtype and temperature.",
     "replies shrink": "Read some completions: check that the reward and any penalty do not favour giving up.",
     "truncates": "Look for repetition in the completions; if there is none, raise max_completion_length.",

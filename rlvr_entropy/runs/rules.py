@@ -12,6 +12,7 @@ from rlvr_entropy.runs.measures import SETTLING_STEPS, WINDOW, mean_of_readings,
 
 _HARMLESS = (0.15, 2.0)  # nats: between them, an uncontrolled entropy may drift while the reward rises
 _DRIFTS = ("falls", "rises")
+_SOLVED = 0.9  # of a reward that is at most 1
 _LEARNS_WITHIN = 100  # steps
 _SHARPENING_STEPS = 5  # in which control alone can lift the reward, as a lower temperature would
 _INSTEAD_OF = {
@@ -49,7 +50,9 @@ def assess(run: RunLog) -> tuple[str | None, list[Finding]]:
     improving = learning.rose(reward[len(reward) // 4 :]) and not worse
     states = _states(run, learning.rose(reward) and not worse, improving)
     verdict = next(kind for kind, steps in states.items() if steps[-1] and kind not in _DRIFTS)
-    findings = _findings(run, [*_entropy(run, states, verdict), *_symptoms(run), *outcomes], improving)
+    findings = _findings(
+        run, [*_entropy(run, states, verdict), *_symptoms(run, reward), *outcomes], improving
+    )
     standing = {found.kind for found in findings if not found.recovered}
     graver = [kind for kind, milder in _INSTEAD_OF.items() if kind in standing and verdict in milder]
     return [*graver, verdict][0], findings
@@ -100,7 +103,7 @@ def _entropy(run: RunLog, states: dict[str, np.ndarray], verdict: str) -> Iterat
             yield Rule(verdict, run.step == run.step[-1], text, {"held": held}, urgent=False)
 
 
-def _symptoms(run: RunLog) -> Iterator[Rule]:
+def _symptoms(run: RunLog, reward: np.ndarray) -> Iterator[Rule]:
     def against_start(name: str, window: int) -> dict[str, np.ndarray]:
         values = _column(run, name)
         now = np.where(_settled(run, window), trailing_mean(values, window), np.nan)
@@ -119,8 +122,13 @@ def _symptoms(run: RunLog) -> Iterator[Rule]:
     cut = against_start("truncated", SETTLING_STEPS)
     text = "{now:.0%} of the completions were cut off, up from {first:.0%}"
     yield Rule("truncates", cut["now"] > cut["first"] + 0.5, text, cut)
+    all_equal = against_start("no_signal_share", SETTLING_STEPS)["now"] > 0.95
+    # A reward that was full from the start may be broken; one that climbed there has been learned.
+    mean = trailing_mean(reward, SETTLING_STEPS)
+    climbed = (mean >= _SOLVED) & (mean <= 1) & (mean > mean_of_readings(reward[:5]) + 1 - _SOLVED)
     text = "for 30 steps nearly every group had equal rewards, so the reward taught nothing"
-    yield Rule("no signal", against_start("no_signal_share", SETTLING_STEPS)["now"] > 0.95, text)
+    yield Rule("no signal", all_equal & ~climbed, text)
+    yield Rule("solved", all_equal & climbed, "nearly every training problem was solved every time")
 
 
 def _outcomes(run: RunLog, reward: np.ndarray) -> Iterator[Rule]:
@@ -138,7 +146,7 @@ def _outcomes(run: RunLog, reward: np.ndarray) -> Iterator[Rule]:
         return
     early, late = read[: len(read) // 3].mean(), read[-(len(read) // 3) :].mean()
     equal = mean_of_readings(_column(run, "no_signal_share")[len(reward) // 2 :])
-    is_solved = late >= 0.9 and read.max() <= 1
+    is_solved = late >= _SOLVED and read.max() <= 1
     if not (learning.rose(read) or change > 0 or is_solved):
         text = f"the reward had not clearly risen: {early:.3f} in the first third, {late:.3f} in the last"
         yield Rule("no learning", end, text)

@@ -79,6 +79,26 @@ def test_a_seed_run_twice_is_not_two_seeds_and_unequal_steps_are_noted(tmp_path,
     assert "different steps, from 3 to 30" in found["results"][0]["notes"][0]
 
 
+@pytest.mark.parametrize("with_counts", [True, False])
+def test_a_run_that_was_evaluated_only_before_training_is_no_seed(tmp_path, report, with_counts):
+    for seed in (1, 2):
+        make_run(tmp_path / f"a{seed}", 80, seed=seed)
+    start = {"step": 0, "eval/sums/greedy": 0.0}
+    counts = {"set": "sums", "step": 0, "temperature": 0, "samples": 1, "right": [0] * 100}
+    for row in (start | {"tallies": [counts] * with_counts}, {"step": 1, "entropy": 1}):
+        History(tmp_path / "a3/history.jsonl").append(row)
+    (tmp_path / "a3/recipe.yaml").write_text('{"recipe_version": 1, "seed": 3}')
+    (found,) = report(tmp_path)["results"]
+    assert [means["greedy"] for means in found["means"].values()] == [0.8]
+    assert found["problems"] == 100 and found["notes"][0].endswith("after training: a3.")
+
+
+def test_greedy_accuracy_at_its_ceiling_is_pointed_out(tmp_path, report):
+    make_run(tmp_path / "a", 100)
+    make_run(tmp_path / "b", 100, entropy_controller="none")
+    assert "ceiling" in report(tmp_path)["results"][0]["notes"][0]
+
+
 def test_a_history_with_only_means_is_compared_over_seeds(tmp_path, report):
     for seed in (1, 2, 3):
         make_run(tmp_path / f"new-{seed}", 80 + seed, seed=seed)

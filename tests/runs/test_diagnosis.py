@@ -52,6 +52,8 @@ def watch(rows, rows_so_far=()):
         ({"entropy": 0.1, "entropy_target": 0.3} | FLOOR, "collapses", "entropy_coef_max"),
         ({"entropy": 0.5 + STEPS / 10, "entropy_target": 0.3} | FLOOR, "runs away", "learning_rate"),
         ({"no_signal_share": 1.0}, "no signal", "num_generations"),
+        ({"no_signal_share": 1.0, "reward": 1.0}, "no signal", "Check the reward"),
+        ({"no_signal_share": STEPS > 40, "reward": np.minimum(STEPS / 40, 1)}, "solved", "harder problems"),
         ({"entropy": np.where(STEPS < 105, 0.5, np.nan)}, "no reading", "max_completion_length"),
     ],
 )

@@ -52,7 +52,8 @@ def final_results(runs: list[Run]) -> dict[Subject, dict[Run, Result]]:
 def _from_tallies(run: Run) -> dict[Subject, Result]:
     by_subject = defaultdict(list)
     for each in run.tallies:
-        by_subject[subject(each)].append(each)
+        if not (run.log and each.step == 0):  # the model before training is not what the run made
+            by_subject[subject(each)].append(each)
     return {key: _result(tallies) for key, tallies in by_subject.items()}
 
 
@@ -76,12 +77,13 @@ def _from_log(run: Run) -> dict[Subject, Result]:
     if run.log is None:
         return {}
     found: dict[Subject, Result] = {}
-    for name, (steps, values) in run.log.evaluations.items():
+    trained = {name: series for name, series in run.log.evaluations.items() if series[0][-1] > 0}
+    for name, (steps, values) in trained.items():
         if ours := _OURS.fullmatch(name):
             scores = found.setdefault(Subject(ours[1]), Result(int(steps[-1]), {})).scores
             scores[ours[2] if ours[2] == "greedy" else f"best {ours[2]}"] = values[-1:]
-    if not found and (main := main_evaluation(run.log.evaluations)):
-        steps, values = run.log.evaluations[main]
+    if not found and (main := main_evaluation(trained)):
+        steps, values = trained[main]
         found[Subject(main)] = Result(int(steps[-1]), {"last evaluation": values[-1:]})
     if not found and run.log.reward is not None:
         reward = run.log.reward[np.isfinite(run.log.reward)]

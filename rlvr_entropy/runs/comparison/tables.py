@@ -15,6 +15,7 @@ from rlvr_entropy.runs.comparison.settings import Setting
 
 _SHARE = re.compile(r"greedy|.*@")
 _STEPS_MAY_DIFFER_BY = 1.05
+_CEILING = 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class Table:
 
     @property
     def notes(self) -> list[str]:
-        return [*_notes(self.subject, [result for row in self.rows for result in row.results.values()])]
+        return [*_notes(self.subject, self.rows)]
 
     def as_json(self) -> dict[str, Any]:
         means = {row.setting.name: row.means for row in self.rows}
@@ -151,7 +152,14 @@ def _against(subject: Subject, row: Row, base: Row) -> Comparison | None:
     return Comparison(subject, row, base, measures, lead) if lead else None
 
 
-def _notes(subject: Subject, results: list[Result]) -> Iterator[str]:
+def _notes(subject: Subject, rows: list[Row]) -> Iterator[str]:
+    results = [result for row in rows for result in row.results.values()]
+    if missing := [
+        run.name for row in rows for seed, run in row.setting.runs.items() if seed not in row.results
+    ]:
+        yield f"Left out, with no such result after training: {', '.join(missing)}."
+    if len(rows) > 1 and all(row.means.get("greedy", 0) >= _CEILING for row in rows):
+        yield "Greedy accuracy is at its ceiling in every setting: read pass@1, or use harder problems."
     if subject.name == TRAINING_REWARD:
         yield (
             "These runs have no evaluation. This is the reward over their last tenth, which compares only on "
@@ -159,7 +167,7 @@ def _notes(subject: Subject, results: list[Result]) -> Iterator[str]:
         )
     elif not subject.problems and len(results) > 1:
         yield "Only means were logged, so the intervals cover seeds and not the choice of problems."
-    steps = [result.step for result in results if result.step]
+    steps = [result.step for result in results if result.step is not None]
     if steps and max(steps) > _STEPS_MAY_DIFFER_BY * min(steps):
         yield f"The runs were measured at different steps, from {min(steps):,} to {max(steps):,}."
     if len(limits := {result.max_new_tokens for result in results if result.max_new_tokens}) > 1:
