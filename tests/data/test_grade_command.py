@@ -76,13 +76,14 @@ def test_memory_does_not_grow_with_the_file(tmp_path, capsys, suffix):
         "csv": ("completion,gold\n", f"{completion},7\n", ""),
     }[suffix]
     path = tmp_path / f"large.{suffix}"
-    path.write_text(start + line * 200 + end)
-    tracemalloc.start()
-    try:
-        assert main(["grade", str(path), "--summary"]) == 0
-        assert (
-            tracemalloc.get_traced_memory()[1] < path.stat().st_size
-        )  # as one text it takes four times that
-    finally:
-        tracemalloc.stop()
-    assert "200 of 200 correct" in capsys.readouterr().out
+    peaks = []
+    for rows in (40, 120):
+        path.write_text(start + line * rows + end)
+        tracemalloc.start()
+        try:
+            assert main(["grade", str(path), "--summary"]) == 0
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+        assert f"{rows} of {rows} correct" in capsys.readouterr().out
+    assert peaks[1] < 1.25 * peaks[0]
