@@ -16,7 +16,7 @@ from rlvr_entropy.tables.json_values import json_values
 Row = dict[str, Any]
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet")
 _BATCH_ROWS = 256
-_FIGURE = re.compile(r"\W{0,3}(?:\d[\d.,'\s]*+(?:E[-+]\d+)?[%)€]?\w*)?", re.I)  # 1,200 or 12 problems
+_FIGURE = re.compile(r"\W{0,3}(?:\d[\d.,'/\s]*+(?:E[-+]\d+)?[%)€]?\w*)?", re.I)  # 1,200 or 12 problems
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ _NOT_UNITS = re.compile(
     r"|is|was|isn|wrong|incorrect|maybe|perhaps|possibly|if|unless|except|but|either|otherwise|between|out|up"
     r"|when|assuming|without|[xyz]{2,3}|d[xyzt]|ab[cd]*"
     r"|的.*|.*(?:[不非错多半倍余左至百十负]|千(?![瓦帕焦卡伏])|以[上下内]|分之|次方|阶乘).*"
-    r"|multiplied|onwards?|upwards|false|impossible|mil|mn|bn|(?:eleven|twelf|\w+teen|\w+tie)ths?"
+    r"|multiplied|onwards?|upwards|false|impossible|mil|bn|(?:eleven|twelf|\w+teen|\w+tie)ths?"
     r"|one|two|three|four|five|six|seven|eight|nine|ten|squared|cubed|(?:" + "|".join(_SCALES) + ")s?"
 )
 # A variable, unless a noun follows: 2 theta, but 2 alpha particles.
