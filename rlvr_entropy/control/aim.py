@@ -65,9 +65,7 @@ def step_aim(goal: Target, aim: State, entropy: Value, sample: Sample, steps: Va
         key: aim[key] + np.maximum(weight, 1 / (steps + 1)) * (entropy - aim[key])
         for key, weight in (("mean", _SMOOTHING), ("slow_mean", _SMOOTHING / 3))
     }
-    aim = aim | means
-    if goal.relative:
-        aim |= _measure_start(aim, entropy, sample, steps)
+    aim = aim | means | _measure_start(aim, entropy, sample, steps)
     if goal.found and sample.votes is not None:
         aim |= _move_floor(aim, sample)
     if goal.one_sided:
@@ -89,7 +87,8 @@ def evidence(aim: State) -> Value:
 
 
 def _measure_start(aim: State, entropy: Value, sample: Sample, steps: Value) -> State:
-    counts = (aim["started"] == 0) & ((sample.tokens > 0) | (steps == 0))
+    # The first reading counts under any target, since the run may be resumed with a share.
+    counts = (aim["start_steps"] == 0) | ((aim["started"] == 0) & (sample.tokens > 0))
     seen = {
         "start_steps": aim["start_steps"] + counts,
         "start_prompts": aim["start_prompts"] + counts * sample.prompts,

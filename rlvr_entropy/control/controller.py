@@ -139,9 +139,9 @@ class Controller:
 
     def _from_version_1(self, saved: dict[str, Any]) -> dict[str, Any]:
         start = np.asarray(saved["start_entropy"], dtype=float)
-        aim = initial_aim(self.goal)
+        aim = initial_aim(self.goal) | {"start": np.nan_to_num(start)}
         if self.goal.relative:
-            aim |= {"start": np.nan_to_num(start), "started": np.isfinite(start), "side": np.isfinite(start)}
+            aim |= dict.fromkeys(("start_steps", "started", "side"), np.isfinite(start))
         return saved | {"version": 2, "aim": aim, "kept_target": _UNSET_IN_VERSION_1}
 
     def _setpoint(self, aim: State, progress: Value, entropy: Value) -> Value:

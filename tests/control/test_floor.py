@@ -144,6 +144,16 @@ def test_version_1s_unset_target_is_kept_through_later_saves():
         saved = json.loads(json.dumps(controller.state_dict()))
 
 
+def test_version_1s_start_is_not_measured_again():
+    terms = {"coef": 0.0, "proportional": 0.0, "integral": 0.0}
+    controller = make_controller("auto", {"share": 0.5})
+    controller.load_state_dict(
+        {"version": 1, "law": "auto", "steps": 7, "start_entropy": 0.9, "state": terms}
+    )
+    controller.update(0.1)
+    assert controller.target == pytest.approx(0.45)
+
+
 @pytest.mark.parametrize(
     "target",
     [{"min": 0}, {"min": 0.5, "max": 0.3}, {"min": 0.3, "max": 0.3}, {"max": 1}, {"min": "low"}],
@@ -152,3 +162,16 @@ def test_version_1s_unset_target_is_kept_through_later_saves():
 def test_a_floor_that_means_nothing_is_refused(target):
     with pytest.raises(ControlError):
         make_controller("auto", target)
+
+
+@pytest.mark.parametrize("first", [0.5, {"min": 0.3}, {"share": 0.8}, None], ids=str)
+@pytest.mark.parametrize("second, target", [({"share": 0.5}, 1.0), (None, 0.6), (0.7, 0.7)], ids=str)
+def test_a_run_can_resume_with_another_kind_of_target(first, second, target):
+    few = Sample(prompts=4, tokens=200)
+    saving, resumed = make_controller("auto", first), make_controller("auto", second)
+    saving.update(2.0, sample=few)
+    resumed.load_state_dict(saving.state_dict())
+    for _ in range(5):
+        resumed.update(2.0, sample=few)
+    assert resumed.target == pytest.approx(target)
+    assert [resumed.update(0.1) for _ in range(10)][-1] > 0
