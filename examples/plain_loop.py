@@ -1,4 +1,4 @@
-"""GRPO with transformers and `EntropyLoop` alone. Run it again and it resumes.
+"""GRPO with transformers and `EntropyLoop` alone. Run it again with more --steps and it goes on.
 
 python examples/plain_loop.py HuggingFaceTB/SmolLM2-135M-Instruct runs/plain --target 0.5
 """
@@ -27,7 +27,8 @@ def sample(model: Any, tokenizer: Any, problems: list[dict[str, Any]]) -> tuple[
     )
     prompts = prompts.to(model.device)
     ids = model.generate(**prompts, max_new_tokens=NEW_TOKENS, **PLAIN_SAMPLING)
-    ends = ids[:, prompts["input_ids"].size(1) :] == tokenizer.eos_token_id
+    end_tokens = ids.new_tensor(model.generation_config.eos_token_id)
+    ends = torch.isin(ids[:, prompts["input_ids"].size(1) :], end_tokens)
     mask = ends.cumsum(1) - ends.long() == 0  # up to and including the first end token
     return ids, torch.cat([prompts["attention_mask"], mask], dim=1), mask
 
