@@ -68,6 +68,7 @@ class EntropyLoop:
         `rewards` is (rows,) and `mask` (rows, positions). A prompt's completions are neighbours, and its
         group may go on at the next rank.
         """
+        rewards = rewards.float()
         shares = [torch.stack([rewards, rewards.masked_fill(~mask.any(dim=1), torch.nan)]).cpu()]
         rank = 0
         if dist.is_initialized():

@@ -113,7 +113,8 @@ class LogitScale:
             kwargs["state_dict"] = self._folded(model.state_dict() if given is None else given)
         result = type(model).save_pretrained(model, save_directory, *args, **kwargs)
         if scaled and isinstance(model, PeftModel) and kwargs.get("is_main_process", True):
-            self._fold_into_adapter(Path(save_directory))
+            name = model.active_adapter  # peft gives any other than the default a folder of its own
+            self._fold_into_adapter(Path(save_directory, "" if name == "default" else name))
         return result
 
     def _folded(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:

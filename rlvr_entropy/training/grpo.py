@@ -126,6 +126,7 @@ class _Steps(TrainerCallback):
         self.trainer = trainer
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.saved_at: int | None = None
         self.trainer.loop.controller.total_steps = state.max_steps
         self.trainer.recorder.begin(state.global_step)
 
@@ -141,5 +142,5 @@ class _Steps(TrainerCallback):
         self.saved_at = state.global_step
 
     def on_epoch_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if getattr(self, "saved_at", None) == state.global_step:  # a second save would first delete the first
+        if self.saved_at == state.global_step:  # a second save would first delete the first
             control.should_save = False

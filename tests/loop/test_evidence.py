@@ -30,6 +30,11 @@ def test_groups_of_one_are_pooled_and_a_missing_reward_gains_nothing():
     assert gains([float("nan")] * 4, size=4) == [0] * 4
 
 
+@pytest.mark.parametrize("kind", [bool, int])
+def test_rewards_need_not_be_floats(kind):
+    assert gains([kind(1), kind(0), kind(0), kind(0)], size=4) == [1, 0, 0, 0]
+
+
 def history(payoffs, group_size=8, epochs=1):
     """One-token completions from a fixed policy. Each prompt has one row of `payoffs`, by token."""
     torch.manual_seed(0)

@@ -125,6 +125,16 @@ def test_a_class_can_be_passed_as_it_is(make_trainer):
     assert [row["bonus"] for row in history(trainer)] == [0, 0.5]
 
 
+def test_an_actuators_trial_gets_every_outcome_that_training_would():
+    names = EntropyLoop().outcomes(torch.zeros(2), torch.ones(2, 1), group_size=2)
+
+    class ReadsAll(Actuator):
+        def loss(self, tokens, state, coef):
+            return coef * tokens.entropies * sum(tokens.outcomes[name][:, None] for name in names)
+
+    assert isinstance(EntropyLoop(LoopSettings(actuator=ReadsAll)).actuator, ReadsAll)
+
+
 class NoOutput(Law):
     def step(self, state, reading):
         return {"output": 0.0}

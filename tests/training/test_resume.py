@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from peft import AutoPeftModelForCausalLM
+from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
 
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.loop.logit_scale import LogitScale
 from tests.training.helpers import history, timeless, weights
 
 SAVING = {"save_strategy": "steps", "save_steps": 1}
@@ -226,3 +227,18 @@ def test_the_configs_checkpoint_is_resumed(make_trainer, tmp_path):
     trainer = make_trainer("later", resume_from_checkpoint=str(tmp_path / "run" / "checkpoint-2"))
     trainer.train()
     assert [row["step"] for row in history(trainer)] == [3, 4]
+
+
+def test_training_again_saves_at_the_epochs_end_again(make_trainer, tmp_path):
+    trainer = make_trainer(max_steps=1, save_strategy="epoch")
+    for _ in range(2):
+        trainer.train()
+        assert (tmp_path / "run" / "checkpoint-1").is_dir()
+
+
+def test_an_adapter_with_a_name_of_its_own_is_saved_with_the_scale(load_miniature, tmp_path):
+    model = get_peft_model(load_miniature(), LoraConfig(target_modules="all-linear"), adapter_name="math")
+    LogitScale(model).value = 0.5
+    model.save_pretrained(tmp_path)
+    saved = PeftModel.from_pretrained(load_miniature(), tmp_path / "math")
+    torch.testing.assert_close(logits(saved), logits(model))
