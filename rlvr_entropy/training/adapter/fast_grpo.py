@@ -14,6 +14,7 @@ from trl.trainer.utils import split_tensor_dict
 
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.training.adapter.attention import replaceable_attention
+from rlvr_entropy.training.adapter.overriding import overriding
 from rlvr_entropy.training.fast import eligibility, generating
 from rlvr_entropy.training.fast.drawing import Distribution
 from rlvr_entropy.training.fast.sampler import Completion, FastSampler
@@ -156,11 +157,8 @@ class FastGRPOTrainer(GRPOTrainer):
             return super().training_step(model, inputs, num_items_in_batch)
 
     def _compute_loss(self, model: Any, inputs: Batch) -> Tensor:
-        self._loss_batch = inputs
-        try:
+        with overriding(self, _loss_batch=inputs):
             return super()._compute_loss(model, inputs)
-        finally:
-            self._loss_batch = None
 
     def _get_per_token_logps_and_entropies(
         self,

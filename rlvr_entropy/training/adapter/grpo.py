@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -16,6 +16,7 @@ from rlvr_entropy.errors import InputError
 from rlvr_entropy.loop.logit_scale import LogitScale
 from rlvr_entropy.training.adapter import vllm_requests
 from rlvr_entropy.training.adapter.fast_grpo import Batch, FastGRPOTrainer
+from rlvr_entropy.training.adapter.overriding import overriding
 from rlvr_entropy.training.ranks import from_main
 from rlvr_verifiers.reasoning import MARKS, opened_reasoning
 
@@ -56,14 +57,9 @@ class SeamedGRPOTrainer(FastGRPOTrainer):
         """TRL's batch for this rank, in group order, plus each row's rewards and length."""
         return rollout
 
-    @contextmanager
-    def watching_scores(self, on_scores: Callable[[Tensor, Tensor], Tensor]) -> Iterator[None]:
+    def watching_scores(self, on_scores: Callable[[Tensor, Tensor], Tensor]) -> AbstractContextManager:
         """Show `on_scores` the log-probabilities and entropies of TRL's loss; it returns those to use."""
-        self._on_scores = on_scores
-        try:
-            yield
-        finally:
-            self._on_scores = None
+        return overriding(self, _on_scores=on_scores)
 
     def lift_ratio_clip(self) -> None:
         self.epsilon_low = self.epsilon_high = math.inf

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from trl.models.utils import disable_gradient_checkpointing
 
 from rlvr_entropy.training.adapter.grpo import Batch
+from rlvr_entropy.training.adapter.overriding import overriding
 from rlvr_entropy.training.fast.eligibility import can_share
 from rlvr_entropy.training.grpo import EntropyGRPOTrainer
 
@@ -50,12 +51,9 @@ class StateReadingTrainer(EntropyGRPOTrainer):
     @contextmanager
     def keeping_loss_states(self, model: Any) -> Iterator[list[Tensor]]:
         """The list receives the states of the loss's own forward pass, with their gradient."""
-        self._states = []
-        try:
-            with self._states_riding_on_scores(model):
-                yield self._states
-        finally:
-            self._states = None
+        states: list[Tensor] = []
+        with overriding(self, _states=states), self._states_riding_on_scores(model):
+            yield states
 
     def watching_scores(self, on_scores: Callable[[Tensor, Tensor], Tensor]) -> Any:
         def take_states_off(scores: Tensor, entropies: Tensor) -> Tensor:

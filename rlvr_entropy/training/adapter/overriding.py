@@ -1,4 +1,4 @@
-"""For the few things that a library offers no setting for."""
+"""For what a library offers no setting or argument for."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -31,7 +31,6 @@ def check_temperature(temperature: float) -> None:
 
 def check_settings(args: Any) -> None:
     require_vllm()
-    check_temperature(args.temperature)
     for key in {"temperature", "seed"} & set(args.generation_kwargs or ()):
         raise InputError(
             f"with vLLM, the trainer sets each request's {key}. "
