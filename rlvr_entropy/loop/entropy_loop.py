@@ -158,12 +158,13 @@ class EntropyLoop:
 
     @torch.no_grad()
     def _add_sample(self, tokens: Tokens) -> None:
-        """Only on a completion's first use: training on it raises the log-probability of a success."""
-        # d log p(completion) / d log(temperature) is minus the sum of log p + H over its tokens.
-        slopes = -(tokens.logps + tokens.entropies).masked_fill(~tokens.mask, 0).sum(dim=1)
-        self.meter.add("vote", tokens.outcomes["gains"] * slopes)
+        """For completions that no step has trained on."""
         self.meter.add("new_prompts", tokens.outcomes["prompt_shares"])
         self.meter.add("new_tokens", tokens.mask.sum(dim=1))
+        if not self._updates:  # under any later policy, the slopes of these samples no longer average 0
+            # d log p(completion) / d log(temperature) is minus the sum of log p + H over its tokens.
+            slopes = -(tokens.logps + tokens.entropies).masked_fill(~tokens.mask, 0).sum(dim=1)
+            self.meter.add("vote", tokens.outcomes["gains"] * slopes)
 
     def _sum_over_ranks(self, sums: Tensor) -> Tensor:
         if dist.is_initialized():
@@ -172,8 +173,11 @@ class EntropyLoop:
 
 
 def _sample(readings: dict[str, float]) -> Sample:
+    def total(name: str) -> float:
+        return readings.get(name, 0.0) * readings.get(f"{name}_count", 0.0)
+
+    sample = Sample(prompts=total("new_prompts"), tokens=total("new_tokens"))
     if "vote" not in readings:
-        return Sample(prompts=0, tokens=0)
-    rows, vote = readings["vote_count"], readings["vote"]
-    squared = readings["vote_variance"] + vote**2
-    return Sample(*(rows * mean for mean in (readings["new_prompts"], readings["new_tokens"], vote, squared)))
+        return sample
+    squares = (readings["vote_variance"] + readings["vote"] ** 2) * readings["vote_count"]
+    return replace(sample, votes=total("vote"), squared_votes=squares)

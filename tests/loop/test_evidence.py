@@ -35,18 +35,20 @@ def test_rewards_need_not_be_floats(kind):
     assert gains([kind(1), kind(0), kind(0), kind(0)], size=4) == [1, 0, 0, 0]
 
 
-def history(payoffs, group_size=8, epochs=1):
+def history(payoffs, group_size=8, updates=1, epochs=1):
     """One-token completions from a fixed policy. Each prompt has one row of `payoffs`, by token."""
     torch.manual_seed(0)
-    loop, rows = EntropyLoop(LoopSettings(updates_per_rollout=epochs, epochs=epochs)), []
+    loop, rows = EntropyLoop(LoopSettings(updates_per_rollout=updates, epochs=epochs)), []
     payoffs = torch.tensor(payoffs).repeat(64 // len(payoffs), 1).repeat_interleave(group_size, dim=0)
     for _ in range(60):
         policy = torch.distributions.Categorical(logits=loop.start_rollout() * torch.tensor([3.0, 0.0, 0.0]))
         drawn = policy.sample((len(payoffs), 1))
         rewards, mask = payoffs.gather(1, drawn)[:, 0], drawn >= 0
         outcomes = loop.outcomes(rewards, mask, group_size)
-        for epoch in range(epochs):
-            logps = policy.log_prob(drawn) + epoch * rewards[:, None]  # training lifts a success
+        for update in range(updates):
+            logps = policy.log_prob(drawn) + update * (
+                2 * rewards[:, None] * (epochs > 1) - 1
+            )  # the policy moves on
             loop.loss(Tokens(logps, policy.entropy().expand_as(logps), mask, rewards[:, None], outcomes))
             rows.append(loop.finish_step())
     return rows
@@ -60,7 +62,8 @@ SOMETIMES_WRONG = [[1.0, 0.0, 0.0]] * 3 + [[0.0, 1.0, 0.0]]
     [
         ([[1.0, 0.0, 0.0]], {}, False),
         (SOMETIMES_WRONG, {}, True),
-        (SOMETIMES_WRONG, {"epochs": 3}, True),
+        (SOMETIMES_WRONG, {"updates": 3, "epochs": 3}, True),
+        ([[1.0, 0.0, 0.0]] * 3 + [[0.0] * 3], {"updates": 3, "group_size": 2}, False),
         (SOMETIMES_WRONG, {"group_size": 1}, False),  # the mean reward would fall
         ([[0.0, 1.0, 0.0]], {"group_size": 1}, True),
         ([[7.3, 7.9, 7.1]], {}, True),
