@@ -22,8 +22,10 @@ _DOUBT = 0.5  # the evidence, in standard errors, below which the floor sinks
 _RATE = 0.03  # of log(floor), in a step
 
 _SMOOTHING = 0.3  # the newest reading's weight in the entropy that is compared with a floor
-_CLEAR = 1.3  # floors of entropy at which control lets go,
-_PATIENCE = 20  # or steps for which entropy has stayed above the floor
+# Control lets go once entropy has stayed above the floor for so many steps: fewer if it is well clear. One
+# odd batch must not do it, since the scale would drop its load at once.
+_PATIENCE, _PATIENCE_IF_CLEAR = 20, 5
+_CLEAR = 1.3  # floors
 
 
 @dataclass(frozen=True)
@@ -117,5 +119,6 @@ def _choose_side(aim: State, low: Value, high: Value, sample: Sample) -> State:
     mean, side = aim["mean"], aim["side"]
     outside = 1.0 * (mean < low) - (mean > high)
     calm = (outside == 0) * (aim["calm"] + (sample.tokens > 0))
-    near = np.where(side > 0, mean < _CLEAR * low, mean * _CLEAR > high) & (calm < _PATIENCE)
-    return {"side": np.where(outside, outside, side * near) + 0.0, "calm": np.minimum(calm, _PATIENCE)}
+    near = np.where(side > 0, mean < _CLEAR * low, mean * _CLEAR > high)
+    stays = calm < np.where(near, _PATIENCE, _PATIENCE_IF_CLEAR)
+    return {"side": np.where(outside, outside, side * stays) + 0.0, "calm": np.minimum(calm, _PATIENCE)}

@@ -71,6 +71,11 @@ def test_control_lets_go_once_entropy_stays_above_the_floor(recovered):
     assert not effort[:, :10].any() and effort[:, 29].all() and not effort[:, -1].any()
 
 
+def test_one_odd_batch_does_not_end_control():
+    log_scale, _, _ = applied({"min": 0.3}, [0.2] * 20 + [0.9] + [0.28] * 5)
+    assert (log_scale[-6:] < 0).all()
+
+
 def test_the_default_leaves_a_healthy_rise_alone_and_stops_a_runaway():
     assert not applied(None, np.linspace(0.3, 1.2, 60)).any()
     log_scale, bonus, _ = applied(None, np.linspace(0.3, 6, 60))
