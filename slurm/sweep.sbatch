@@ -22,6 +22,4 @@ read -ra seeds <<<"${RLVR_SEEDS:-0 1 2}"
 cell=$(grid_cell $((${#laws[@]} * ${#seeds[@]})))
 law=${laws[cell / ${#seeds[@]}]} seed=${seeds[cell % ${#seeds[@]}]}
 
-# A comparison wants its losers too.
-RLVR_IGNORE_FORECAST=${RLVR_IGNORE_FORECAST:-1}
 train "$SLURM_JOB_NUM_NODES" "${@:2}" --entropy_controller "$law" --seed "$seed" --output_dir "$1/$law-seed$seed"

@@ -57,9 +57,9 @@ class TestRequeueing:
         assert site.outcomes(job) == [("FAILED", 1)]
         assert starts(site) == 2 and "Submit it again" in site.log(job)
 
-    @pytest.mark.parametrize("status, ignored, runs", [(1, 0, 0), (1, 1, 1), (2, 1, 0)])
-    def test_only_a_bad_forecast_can_be_overruled(self, site, submit, status, ignored, runs):
-        job = submit("true", DRY_STATUS=str(status), RLVR_IGNORE_FORECAST=str(ignored))
+    @pytest.mark.parametrize("status, runs", [(1, 1), (2, 0)])
+    def test_bad_input_stops_a_job_and_a_bad_forecast_does_not(self, site, submit, status, runs):
+        job = submit("true", DRY_STATUS=str(status))
         assert site.outcomes(job) == [("COMPLETED" if runs else "FAILED", 0)]
         assert starts(site) == runs
 
