@@ -93,7 +93,11 @@ def compare(plants: dict[Path, Path]) -> None:
         real = score(read_runs(run)[0])
         dry = command("train", "quickstart", *overrides(run), "--dry-run", "--plant", plant)
         rows.append(
-            [(real.verdict, real.held), (dry["verdict"], dry["held"]), on_study(run, dry["start_entropy"])]
+            [
+                (real.verdict, real.held),
+                (dry["verdict"], dry["held"] or 0.0),
+                on_study(run, dry["start_entropy"]),
+            ]
         )
         print(
             f"{run.name:30}" + "".join(f"{verdict:11}{held:<7.2f}" for verdict, held in rows[-1]), flush=True

@@ -1,7 +1,6 @@
 """The options that the simulator's commands share."""
 
 import argparse
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +8,11 @@ from rlvr_entropy.errors import InputError
 
 if TYPE_CHECKING:
     from rlvr_entropy.simulate.plant import Plant
+    from rlvr_entropy.simulate.setting import Training
 
 MAX_GAIN = 10**6
-PLANT_HELP = "a file from `calibrate`, or llm for the shipped one"
+PLANT_HELP = "a file from `calibrate`, or a shipped one: llm (short answers) or reasoning"
+TRAINING_OPTIONS = ("learning_rate", "lr_scheduler_type", "warmup_steps", "num_iterations", "batch_size")
 
 
 def whole(least: int, most: int = 10**9) -> Callable[[str], int]:
@@ -29,6 +30,12 @@ def nats(word: str) -> float:
     return float(word)
 
 
+def target(word: str) -> Any:
+    from rlvr_entropy.recipe.recipe_yaml import parse_word
+
+    return parse_word(word, "--target") if word.lstrip().startswith(("{", "[")) else nats(word)
+
+
 def rate(word: str) -> float:
     if not 0 <= float(word) <= 10:
         raise argparse.ArgumentTypeError(f"must be from 0 to 10, not {word}")
@@ -42,12 +49,16 @@ def add_setting(parser: argparse.ArgumentParser, gain_help: str) -> None:
     add("--gain", action="extend", nargs="+", default=[], metavar="NAME=VALUE", help=gain_help)
     add(
         "--target",
-        type=nats,
-        metavar="NATS",
-        help="default: as in training; to tune, 0.6 of the start; in the study, 3.5",
+        type=target,
+        help="nats, or any entropy_target, as '{min: 0.3}' (default: as in training; to tune, 0.6 of the "
+        "start; in the study, 3.5)",
     )
     add("--start_entropy", "--start-entropy", type=nats, metavar="NATS", help="default: the plant's")
     add("--learning_rate", "--learning-rate", type=rate, metavar="RATE", help="default: the plant's")
+    add("--lr_scheduler_type", "--lr-scheduler-type", metavar="NAME", help="constant, linear or cosine")
+    add("--warmup_steps", "--warmup-steps", type=whole(0), metavar="N", help="of the rate (default: 0)")
+    add("--num_iterations", "--num-iterations", type=whole(1), metavar="N", help="steps on each rollout")
+    add("--batch_size", "--batch-size", type=whole(1), metavar="N", help="completions in a step")
     add("--seed", type=whole(0), default=0, metavar="N", help="of the noise (default: 0)")
     add("--json", action="store_true", help="print the figures as JSON")
 
@@ -67,34 +78,16 @@ def gains(words: list[str]) -> dict[str, Any]:
     return given
 
 
-def plant(name_or_path: str, start_entropy: float | None, vocabulary: int | None = None) -> "Plant":
-    from dataclasses import replace
+def training(args: argparse.Namespace, plant: "Plant", steps: int) -> tuple["Training", list[str]]:
+    """How the simulated runs are trained, and what that assumes."""
+    from rlvr_entropy.simulate import setting
 
-    import numpy as np
-
-    from rlvr_entropy.simulate.plant_file import load_plant
-
-    loaded = load_plant(name_or_path)
-    loaded = replace(loaded, start=start_entropy or loaded.start, vocabulary=vocabulary or loaded.vocabulary)
-    if (start := np.max(loaded.start)) > loaded.ceiling:
-        raise InputError(f"a start of {start:g} nats is above log(vocabulary), which is {loaded.ceiling:.2f}")
-    return loaded
-
-
-def pace(plant: "Plant", name_or_path: str, learning_rate: float | None) -> tuple[float, list[str]]:
-    """How much faster than the plant's the weights move, and what that assumes."""
-    from rlvr_entropy.simulate.plant_file import SHIPPED
-
-    fitted = plant.learning_rate
-    if fitted is None:
-        return 1.0, ["The plant records no learning rate, so its speeds are taken to fit yours."]
-    if learning_rate is None:
-        return 1.0, [f"This assumes the plant's learning rate, {fitted:g}; --learning_rate changes that."]
-    ratio, notes = learning_rate / fitted, []
-    if name_or_path == SHIPPED:
-        notes.append("The shipped plant is SmolLM2-135M on addition; `rlvr-entropy calibrate` fits your own.")
-        # A higher rate usually means LoRA or a smaller model, not faster entropy, and must not fail a recipe.
-        ratio = min(ratio, 1)
-    if not math.isclose(ratio, 1, rel_tol=0.01):
-        notes.append(f"Its speeds, fitted at a learning rate of {fitted:g}, are scaled by {ratio:.2g}.")
-    return ratio, notes
+    speed, assumptions = setting.pace(plant, args.plant, args.learning_rate)
+    kind = args.lr_scheduler_type or "constant_with_warmup"
+    chosen = setting.Training(
+        speed=speed * setting.schedule(kind, args.warmup_steps or 0, steps),
+        steps_per_rollout=args.num_iterations or 1,
+        epochs=args.num_iterations or 1,
+        batch_size=args.batch_size,
+    )
+    return chosen, assumptions

@@ -35,9 +35,11 @@ def run(args: argparse.Namespace) -> int:
 def _on_study(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     from rlvr_entropy.simulate import study
 
-    for option in ("actuator", "learning_rate"):
+    for option in ("actuator", *options.TRAINING_OPTIONS):
         if getattr(args, option) is not None:
             raise InputError(f"the study's plant has no {option}; add --plant llm, or drop --{option}")
+    if isinstance(args.target, dict | list):
+        raise InputError("the study's plant takes a target in nats; add --plant llm for any other")
     steps = args.steps or study.STEPS
     outcome = study.Study(
         args.controller,
@@ -58,11 +60,13 @@ def _on_study(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
 
 def _on_fitted(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     from rlvr_entropy.control.plan import ControlSettings, plan_controller
+    from rlvr_entropy.simulate import setting
     from rlvr_entropy.simulate.closed_loop import simulate
     from rlvr_entropy.simulate.forecast import Forecast
     from rlvr_entropy.simulate.study import BAND
 
-    plant, steps = options.plant(args.plant, args.start_entropy), args.steps or PLANT_STEPS
+    plant, steps = setting.plant_for(args.plant, args.start_entropy), args.steps or PLANT_STEPS
+    training, assumptions = options.training(args, plant, steps)
     controller, actuator = plan_controller(
         ControlSettings(
             law=args.controller,
@@ -70,11 +74,12 @@ def _on_fitted(args: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
             actuator=args.actuator,
             target=args.target,
             total_steps=steps,
+            updates_per_rollout=training.steps_per_rollout,
         )
     )
-    speed, assumptions = options.pace(plant, args.plant, args.learning_rate)
-    runs = simulate(plant, controller, actuator, steps, args.seeds, seed=args.seed, speed=speed)
-    forecast, notes = Forecast.of(runs), [*plant.notes, *assumptions]
+    runs = simulate(plant, controller, actuator, steps, args.seeds, seed=args.seed, training=training)
+    forecast = Forecast.of(runs)
+    notes = [*setting.caveats(plant, training, runs.steered and controller.goal.found), *assumptions]
     figures = {
         "actuator": actuator,
         **asdict(forecast),

@@ -45,6 +45,8 @@ def run(args: argparse.Namespace) -> int:
     inner = parse(words)[1]
     grid = Grid.plan(inner) if args.command == "sweep" else None
     ranks = _ranks(args, trains=(grid.runs[0].words if grid else words)[0] == "train")
+    if getattr(inner, "probe", False):
+        raise InputError("a probe is over in minutes: run it with srun, and not through submit")
     if inner.dry_run or getattr(inner, "num_processes", None) or getattr(inner, "only", None) is not None:
         raise InputError(
             "submit sets --dry-run, --num_processes and --only itself. To submit nothing, use --print"
@@ -63,13 +65,12 @@ def run(args: argparse.Namespace) -> int:
         )
 
     # A mistake should show now, and not after hours in the queue.
+    checking = [f"--num_processes={ranks}"] * (args.command != "dsac")
+    checking += [f"--accelerate={args.accelerate}"] * (args.command == "train" and bool(args.accelerate))
     with redirect_stdout(sys.stderr):
-        status = main([*words, "--dry-run", *[f"--num_processes={ranks}"] * (args.command != "dsac")])
-    if status > 1 or (status and os.environ.get("RLVR_IGNORE_FORECAST") != "1"):
-        say(
-            "Nothing was submitted."
-            + " To train against the forecast, set RLVR_IGNORE_FORECAST=1." * (status == 1)
-        )
+        status = main([*words, "--dry-run", *checking])
+    if status > 1:  # a forecast alone, which can be wrong, stops nothing
+        say("Nothing was submitted.")
         return status
     # On the command line as well, since SBATCH_ variables overrule a script's lines.
     if subprocess.run(["sbatch", *_words(chosen)], input=script, text=True).returncode:

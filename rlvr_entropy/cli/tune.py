@@ -13,16 +13,23 @@ EXAMPLE = "rlvr-entropy tune --plant plant.json --controller pid --target 0.5"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--plant", default="llm", metavar="FILE", help=f"{options.PLANT_HELP} (default: llm)")
-    add("--steps", type=options.whole(1), default=PLANT_STEPS, metavar="N", help=f"default: {PLANT_STEPS}")
+    add(
+        "--steps",
+        type=options.whole(1, 10**6),
+        default=PLANT_STEPS,
+        metavar="N",
+        help=f"default: {PLANT_STEPS}",
+    )
     options.add_setting(parser, "gains or bounds to keep at a value, out of the search")
 
 
 def run(args: argparse.Namespace) -> int:
     from rlvr_entropy.recipe import recipe_yaml
+    from rlvr_entropy.simulate import setting
     from rlvr_entropy.simulate.tuning import WORST_SHARE, tune
 
-    plant = options.plant(args.plant, args.start_entropy)
-    speed, assumptions = options.pace(plant, args.plant, args.learning_rate)
+    plant = setting.plant_for(args.plant, args.start_entropy)
+    training, assumptions = options.training(args, plant, args.steps)
     result = tune(
         plant,
         args.controller,
@@ -31,9 +38,9 @@ def run(args: argparse.Namespace) -> int:
         steps=args.steps,
         fixed=options.gains(args.gain),
         seed=args.seed,
-        speed=speed,
+        training=training,
     )
-    notes = [*plant.notes, *assumptions]
+    notes = [*setting.caveats(plant, training, floor_is_found=False), *assumptions]
     notes += [f"{name} ended at the top of the range searched." for name in result.at_edge]
     if result.tuned is result.default:
         notes.append("The search found nothing better than the defaults.")
@@ -46,8 +53,9 @@ def run(args: argparse.Namespace) -> int:
     # Everything but the fields is a comment, so the whole output can be pasted.
     for label, trial in (("Default", result.default), ("Tuned", result.tuned)):
         print(
-            f"# {label} gains: Held {trial.forecast.held:.2f}, and {trial.worst_held:.2f} in the worst "
-            f"{WORST_SHARE:.0%} of runs. Verdict: {trial.forecast.verdict}."
+            f"# {label} gains: score {trial.score:.2f}, Held {trial.forecast.held:.2f}, and "
+            f"{trial.worst_held:.2f} in the worst {WORST_SHARE:.0%} of runs. "
+            f"Verdict: {trial.forecast.verdict}."
         )
     print(*(f"# {note}\n" for note in notes), recipe_yaml.dump(recipe), sep="", end="")
     return 0

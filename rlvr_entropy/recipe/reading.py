@@ -33,9 +33,16 @@ class Record:
 
 
 def read_recipe(
-    name_or_path: str, words: list[str], known: Collection[str], subfolder: str = ""
+    name_or_path: str,
+    words: list[str],
+    known: Collection[str],
+    subfolder: str = "",
+    mistakes: list[str] | None = None,
 ) -> tuple[str, dict[str, Any]]:
-    """The recipe's name and its fields, with the `--field value` overrides in `words` applied."""
+    """The recipe's name and its fields, with the `--field value` overrides in `words` applied.
+
+    Given `mistakes`, an unknown field is noted there and left out.
+    """
     path = find_recipe(name_or_path, subfolder)
     fields = read_fields(path)
     fields.pop(VERSION_KEY, None)
@@ -43,8 +50,11 @@ def read_recipe(
     for source, keys in ((str(path), fields), ("the command line", overrides)):
         for key in keys:
             if key not in known:
-                raise InputError(f"unknown field {key!r} in {source}{_suggestion(key, known)}")
-    return path.stem, fields | overrides
+                message = f"unknown field {key!r} in {source}{_suggestion(key, known)}"
+                if mistakes is None:
+                    raise InputError(message)
+                mistakes.append(message)
+    return path.stem, {key: value for key, value in (fields | overrides).items() if key in known}
 
 
 def shipped_recipes(subfolder: str = "") -> dict[str, Path]:

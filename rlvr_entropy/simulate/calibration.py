@@ -16,7 +16,10 @@ DRAWS = 200
 # The prior's standard deviations about the defaults of `Plant`: of the logarithm, or of a power itself.
 SPREADS = {
     "pull": 1.5,
+    "rush": 0.8,
+    "rush_steps": 0.8,
     "rest": 1.2,
+    "creep": 0.4,
     "tipping": 0.5,
     "gain": 1.5,
     "feed": 0.4,
@@ -37,20 +40,28 @@ SPREADS = {
     "bonus_noise": 0.4,
     "bonus_unrest": 0.7,
 }
-POWERS = ("feed", "boost", "scale_power", "noise_power", "shake_power")
+POWERS = ("rush", "creep", "feed", "boost", "scale_power", "noise_power", "shake_power")
+_USUAL_CREEP = 0.3  # a run without control seldom comes to rest: its entropy sinks as a power of time
 _IDENTIFY = "`rlvr-entropy train identify`, with your model and data, is a short run that varies it."
 
 
-def calibrate(evidence: Evidence, vocabulary: int | None = None, seed: int = 0) -> Plant:
+def calibrate(
+    evidence: Evidence, vocabulary: int | None = None, seed: int = 0, batch_size: int | None = None
+) -> Plant:
     highest = max(float(np.nanmax(log.entropy)) for log in evidence.logs)
     if vocabulary is not None and highest > np.log(vocabulary) + 1e-3:
         raise InputError(
             f"the logs reach {highest:.2f} nats, more than a vocabulary of {vocabulary:,} allows"
         )
+    start = float(np.median(evidence.entropy[0]))
     base = Plant(
-        start=float(np.median(evidence.entropy[0])),
+        start=start,
+        rest=Plant.rest * start / Plant.start,
+        creep=_USUAL_CREEP,
         vocabulary=vocabulary or max(USUAL_VOCABULARY, int(np.exp(highest)) + 1),
         learning_rate=evidence.learning_rate,
+        batch_size=batch_size,
+        fitted_steps=max(float(evidence.time[np.isfinite(evidence.entropy)].max()), 1.0),
         sources=tuple(log.name for log in evidence.logs),
         notes=tuple(_blind_spots(evidence)),
     )
@@ -90,7 +101,7 @@ def _at(base: Plant, coordinates: np.ndarray) -> Plant:
 
 def _with_side_readings(plant: Plant, evidence: Evidence) -> Plant:
     """Curves for what the laws and the loop read besides entropy. A log without one leaves its default."""
-    entropy, steps = evidence.entropy, np.arange(len(evidence.entropy))[:, None]
+    entropy, steps = evidence.entropy, evidence.time
     sane = entropy < 2 * np.maximum(plant.start, 1)  # a runaway's loss of signal is `grip`'s to explain
     plant = _curve(plant, ("parks_at", "parking_power"), lambda p: p.parked(entropy) - evidence.parked)
     signal, reward = np.where(sane, [evidence.signal, evidence.reward], np.nan)

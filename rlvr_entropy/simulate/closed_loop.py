@@ -1,20 +1,22 @@
 """Training, simulated: the trainer's controller and mid-ranging loop around a fitted plant."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rlvr_entropy.control import Controller
-from rlvr_entropy.control.law import Value
 from rlvr_entropy.control.mid_ranging import MidRangingLoop
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.runs import measures
 from rlvr_entropy.simulate.plant import ACTUATORS, DRIFT_KEPT, Plant, bounded
+from rlvr_entropy.simulate.setting import Training
+from rlvr_entropy.simulate.unknowns import Unknowns
 
 MAX_STEPS = 20_000
 MAX_VALUES = 10_000_000  # runs × steps
 FAILURES = ("runs away", "collapses")
+_USUAL_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Runs:
     tail_penalty: np.ndarray
     logit_scale: np.ndarray
     reward: np.ndarray
+    acting: np.ndarray
     is_band: bool
     is_floor: bool
     steered: bool  # by a law that reads the entropy
@@ -69,45 +72,53 @@ def simulate(
     *,
     seed: int = 0,
     loop: MidRangingLoop | None = None,
-    steps_per_rollout: float = 1.0,
-    speed: Value = 1.0,
+    training: Training | None = None,
 ) -> Runs:
-    """Each run draws one of the plausible plants. Gains shaped (n, 1) give n settings the same runs.
-
-    `speed` is the learning rate as a multiple of the plant's: a number, or one for each step.
-    """
+    """Each run draws one of the plausible plants. Gains shaped (n, 1) give n settings the same runs."""
     _check(plant, controller, actuator, steps, runs)
-    plant, loop = (
-        plant.take(np.arange(runs)).under(actuator),
-        (loop or MidRangingLoop()).at_pace(steps_per_rollout),
-    )
-    rng, speeds = np.random.default_rng(seed), np.broadcast_to(speed, steps)
+    training, plant = training or Training(), plant.take(np.arange(runs)).under(actuator)
+    loop = (loop or MidRangingLoop()).at_pace(training.steps_per_rollout)
+    batch_size = training.batch_size or plant.batch_size or _USUAL_BATCH
+    plant = replace(plant, noise=plant.noise * math.sqrt((plant.batch_size or batch_size) / batch_size))
+    prompts, unknowns = batch_size / training.group_size, Unknowns(plant, runs, seed)
+    rng, speeds = np.random.default_rng(seed), np.broadcast_to(training.speed, steps)
     shape = np.broadcast_shapes((runs,), *(np.shape(gain) for gain in vars(controller.law).values()))
-    history = np.empty((8, steps, *shape), np.float32)
+    history = np.empty((9, steps, *shape), np.float32)
 
     level, velocity, drift = plant.level(plant.start), 0.0, plant.drift * rng.standard_normal(runs)
     state, log_scale, ranging = loop.initial_state(), 0.0, actuator == "mid_ranging"
+    goal, steered, time = controller.goal, "entropy" in controller.law.reads, 0.0
     for step in range(steps):
-        misread, misread_variance, misscale, kick, shake, wander = rng.standard_normal((6, runs))
-        if ranging and step % math.ceil(steps_per_rollout) == 0:  # the scale changes only before a rollout
+        misscale, kick, shake, wander = rng.standard_normal((4, runs))
+        in_rollout = step % math.ceil(training.steps_per_rollout)
+        is_new = in_rollout < training.steps_per_rollout / training.epochs
+        if is_new:  # completions that are used again are misread as they were before
+            misread, misread_variance = rng.standard_normal((2, runs))
+        if ranging and in_rollout == 0:  # the scale changes only before a rollout
             jump = plant.rescaled(level, loop.log_scale(state) - log_scale)
             level, log_scale = level + jump * (1 + plant.scale_error * misscale), loop.log_scale(state)
         entropy = plant.entropy(level)
         reading = np.minimum(entropy * np.exp(plant.reading_noise(entropy) * misread), plant.ceiling)
         grip = plant.grip(entropy)
-        reward = plant.reward(step) * grip
+        reward = plant.reward(time) * grip
 
         # As in training, a step applies what was decided after the step before.
         bonus, tail = (state["bonus"], state["tail_penalty"]) if ranging else (controller.coef, 0.0)
         on_bound = controller.on_bound | loop.on_bound(state)
-        force = plant.force(level, step, bonus=bonus, capped=actuator != "bonus", tail=tail, drift=drift)
+        acting, shift = controller.side != 0, unknowns.shift(time)
+        force = plant.force(
+            level, time, bonus=bonus, capped=actuator != "bonus", tail=tail, drift=drift, shift=shift
+        )
         unrest = plant.unrest(level)
         velocity = velocity + (force - velocity) / (1 + plant.lag) + plant.kick * unrest * kick
-        level = bounded(level + speeds[step] * (velocity + plant.shake * unrest * shake))
+        time += speeds[step]
+        level = level + speeds[step] * (velocity + plant.shake * unrest * shake)
+        level = bounded(level + unknowns.shift(time) - shift)
         drift = DRIFT_KEPT * drift + plant.drift * math.sqrt(1 - DRIFT_KEPT**2) * wander
 
+        sample = unknowns.sample(entropy, is_new * prompts, with_votes=in_rollout == 0)
         try:
-            controller.update(reading, reward)
+            controller.update(reading, reward, sample=sample)
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"`{controller.name}` must work on arrays of runs here, so use np.where for `if`: {error}"
@@ -118,15 +129,15 @@ def simulate(
                 "entropy": reading,
                 "logp_variance": plant.logp_variance(entropy)
                 * np.exp(spread * (misread_variance - spread / 2)),
-                "signal": plant.signal(step) * grip,
+                "signal": plant.signal(time) * grip,
                 "parked": plant.parked(reading),
             }
             state = loop.step(state, controller, readings)
-        row = reading, *controller.band, on_bound, bonus, tail, np.exp(log_scale), reward
+        band = (np.nan, np.nan) if goal.found and not steered else controller.band  # as in a history
+        row = reading, *band, on_bound, bonus, tail, np.exp(log_scale), reward, acting
         for series, value in zip(history, row, strict=True):
             series[step] = value
     start = float(np.median(plant.start))
-    goal, steered = controller.goal, "entropy" in controller.law.reads
     return Runs(*np.moveaxis(history, 1, -1), goal.is_band, goal.one_sided, steered, start)  # type: ignore[call-arg]
 
 

@@ -73,6 +73,11 @@ class Evidence:
             learning_rate=rate,
         )
 
+    @property
+    def time(self) -> np.ndarray:
+        """The steps before each, weighted by their speeds."""
+        return np.cumsum(self.speed, axis=0) - self.speed
+
     def describe(self) -> list[dict[str, Any]]:
         """What was taken from each log, and what was assumed about it."""
         described = []

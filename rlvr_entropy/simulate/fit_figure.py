@@ -1,7 +1,6 @@
 """A plant beside the logs that it was fitted to."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from rlvr_entropy.simulate.evidence import Evidence
+from rlvr_entropy.simulate.fit_check import replay
 from rlvr_entropy.simulate.likelihood import predictions
 from rlvr_entropy.simulate.plant import Plant
 
@@ -20,11 +20,7 @@ def plot_fit(plant: Plant, evidence: Evidence, path: Path) -> None:
     plants = plant.take(np.arange(_PLANTS)[:, None])
     expected, variance = np.stack([*predictions(plants, evidence)], axis=1)  # each (steps, plants, runs)
     mean, reach = expected.mean(axis=1), 1.645 * np.sqrt(variance.mean(axis=1) + expected.var(axis=1))
-    # With every reading but the first hidden, the plant has only the logged inputs to go by.
-    unread = replace(
-        evidence, entropy=np.pad(evidence.entropy[:1], ((0, len(mean)), (0, 0)), constant_values=np.nan)
-    )
-    replayed = np.median([step for step, _ in predictions(plants, unread)], axis=1)
+    replayed = replay(plant, evidence)
 
     logs = evidence.logs[:_MOST_RUNS]
     columns = min(len(logs), _COLUMNS)
@@ -36,7 +32,7 @@ def plot_fit(plant: Plant, evidence: Evidence, path: Path) -> None:
         shown = np.s_[: len(steps) - 1, run]
         band = (np.exp(np.minimum(mean + side * reach, np.log(plant.ceiling))[shown]) for side in (-1, 1))
         axes.fill_between(steps[1:], *band, alpha=0.3, lw=0, label="90% range, one step ahead")
-        axes.plot(steps[1:], np.exp(replayed[shown]), "C1", label="from the logged inputs alone")
+        axes.plot(steps[1:], replayed[1:][shown], "C1", label="from the logged inputs alone")
         axes.plot(steps, evidence.entropy[: len(steps), run], "k.", ms=3, label="logged")
         axes.set(yscale="log", xlabel="step", ylabel="entropy, nats")
         axes.set_title(f"{log.name:.32} ({log.entropy_column:.24})", fontsize=10, parse_math=False)

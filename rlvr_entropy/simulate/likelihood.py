@@ -37,11 +37,12 @@ def predictions(plant: Plant, evidence: Evidence) -> Iterator[tuple[np.ndarray, 
     taken, wander = 1 / (1 + plant.lag), dd * (1 - DRIFT_KEPT**2)
     kept, kick, shake = 1 - taken, np.square(plant.kick), np.square(plant.shake)
     rescaling, readings = np.diff(evidence.log_scale, axis=0), np.log(evidence.entropy[1:])
+    times = evidence.time
 
     for step, reading in enumerate(readings):
         force, *nudged = plant.force(
             level + _NUDGE_LEVEL,
-            step,
+            times[step],
             bonus=evidence.bonus[step],
             capped=capped,
             tail=evidence.tail[step],

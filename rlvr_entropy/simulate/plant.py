@@ -33,7 +33,10 @@ class Plant:
 
     start: Value = _parameter(0.8, 1e-6, 14, "entropy at the first step, nats")
     pull: Value = _parameter(0.02, 0, 1, "the reward's pull: share of the way to `rest` each step")
+    rush: Value = _parameter(0.0, -5, 5, "the logarithm of how much stronger the pull is at first")
+    rush_steps: Value = _parameter(20.0, 1, 1e5, "steps in which that fades")
     rest: Value = _parameter(0.1, 1e-6, 14, "entropy at which the pull ends, nats")
+    creep: Value = _parameter(0.0, -3, 3, "the power of time with which `rest` itself sinks")
     tipping: Value = _parameter(2.0, 1e-3, 100, "entropy at which half the reward's signal is lost, nats")
     gain: Value = _parameter(0.4, 0, 1000, "relative rise of entropy each step for a bonus of 1")
     feed: Value = _parameter(0.5, -3, 3, "the power of entropy with which that gain grows")
@@ -67,6 +70,8 @@ class Plant:
 
     vocabulary: int = USUAL_VOCABULARY
     learning_rate: float | None = None  # at which the speeds above hold
+    batch_size: float | None = None  # completions in a step, at which `noise` holds
+    fitted_steps: float | None = None  # at that learning rate; what comes later is extrapolated
     sources: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # what its logs could not tell
 
@@ -98,18 +103,27 @@ class Plant:
         return self.ceiling / (1 + np.exp(-bounded(level)))
 
     def force(
-        self, level: Value, step: int, *, bonus: Value, capped: Value, tail: Value, drift: Value
+        self,
+        level: Value,
+        time: Value,
+        *,
+        bonus: Value,
+        capped: Value,
+        tail: Value,
+        drift: Value,
+        shift: Value = 0.0,
     ) -> Value:
         """The velocity that this step's gradient would settle at. A plain bonus runs away as it feeds itself
-        while the reward loses its grip."""
+        while the reward loses its grip. `time` counts the steps so far, each weighted by its speed."""
         entropy = self.entropy(level)
         credit = np.exp2((capped & (bonus > 0)) * -entropy / self.reach)
         push = bonus * credit - self.tail_gain * tail * self.parked(entropy)
-        signal = self.signal(step) / np.maximum(self.signal_start, self.signal_end) * self.grip(entropy)
+        signal = self.signal(time) / np.maximum(self.signal_start, self.signal_end) * self.grip(entropy)
         # The optimizer normalises the gradient, so a bonus moves further where the reward says less.
         growth = self.feed * np.log(entropy / USUAL_ENTROPY) - self.boost * np.log(np.maximum(signal, 0.1))
         push = push * self.gain * np.exp(drift + growth)
-        pull = self.pull * signal * (level - self.level(self.rest))
+        rest = self.level(self.rest) + shift - self.creep * np.log1p(self.pull * time)
+        pull = self.pull * np.exp(_moving(self.rush, 0, time / self.rush_steps)) * signal * (level - rest)
         # Adam divides by the gradient's size, so no coefficient can move the weights faster than its step.
         return self.top_speed * np.tanh((push - pull) / self.top_speed)
 
@@ -137,11 +151,15 @@ class Plant:
     def parked(self, entropy: Value) -> Value:
         return 1 / (1 + (self.parks_at / entropy) ** self.parking_power)
 
-    def signal(self, step: Value) -> Value:
-        return _moving(self.signal_start, self.signal_end, step / self.signal_steps)
+    def signal(self, time: Value) -> Value:
+        return _moving(self.signal_start, self.signal_end, self._within_logs(time) / self.signal_steps)
 
-    def reward(self, step: Value) -> Value:
-        return _moving(self.reward_start, self.reward_end, step / self.reward_steps)
+    def reward(self, time: Value) -> Value:
+        return _moving(self.reward_start, self.reward_end, self._within_logs(time) / self.reward_steps)
+
+    def _within_logs(self, time: Value) -> Value:
+        """Over a short log a slow curve is a straight line, which would run on to 0."""
+        return np.minimum(time, self.fitted_steps or np.inf)
 
     def _scale_gain(self, entropy: Value) -> Value:
         return self.scale_gain * self._relative(entropy) ** self.scale_power

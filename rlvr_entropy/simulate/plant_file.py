@@ -13,9 +13,14 @@ from rlvr_entropy.runs.atomic import replacing
 from rlvr_entropy.simulate.plant import PARAMETERS, USUAL_VOCABULARY, Plant
 
 VERSION = 1
-SHIPPED = "llm"
+# By name: the model and the task that each was fitted to.
+SHIPPED = {
+    "llm": ("HuggingFaceTB/SmolLM2-135M-Instruct", "addition"),
+    "reasoning": ("HuggingFaceTB/SmolLM2-360M-Instruct", "GSM8K"),
+}
 MAX_BYTES = 4_000_000
-_KEYS = ("version", "sources", "notes", "vocabulary", "learning_rate", "parameters")
+_OPTIONAL = {"learning_rate": (1e-12, 10), "batch_size": (1, 1e9), "fitted_steps": (1, 1e9)}
+_KEYS = ("version", "sources", "notes", "vocabulary", *_OPTIONAL, "parameters")
 
 
 def save_plant(plant: Plant, path: Path) -> None:
@@ -30,10 +35,12 @@ def save_plant(plant: Plant, path: Path) -> None:
 
 
 def load_plant(name_or_path: str | Path) -> Plant:
-    """A file that `calibrate` wrote, or the shipped plant by its name."""
-    path = Path(__file__).with_name(f"{SHIPPED}.json") if name_or_path == SHIPPED else Path(name_or_path)
+    """A file that `calibrate` wrote, or a shipped plant by its name."""
+    path = Path(__file__).with_name(f"{name_or_path}.json") if name_or_path in SHIPPED else Path(name_or_path)
     if not path.is_file():
-        raise InputError(f"there is no plant file {path}; give one that `calibrate` wrote, or `{SHIPPED}`")
+        raise InputError(
+            f"there is no plant file {path}; give one that `calibrate` wrote, or one of: {', '.join(SHIPPED)}"
+        )
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is not a plant file: it is larger than {MAX_BYTES:,} bytes")
     try:
@@ -64,11 +71,11 @@ def _plant(stored: Any) -> Plant:
     values = {name: _numbers(name, v, *PARAMETERS[name]["range"]) for name, v in stored["parameters"].items()}
     if len(lengths := {len(value) for value in values.values() if np.ndim(value)}) > 1:
         raise InputError(f"its lists must be equally long, not {min(lengths)} and {max(lengths)}")
-    rate = stored.get("learning_rate")
+    for key in _OPTIONAL:
+        values[key] = None if stored.get(key) is None else _number(key, stored[key], *_OPTIONAL[key])
     return Plant(
         **values,
         vocabulary=int(_number("vocabulary", stored.get("vocabulary", USUAL_VOCABULARY), 2, 1e7)),
-        learning_rate=None if rate is None else _number("learning_rate", rate, 1e-12, 10),
         sources=_texts("sources", stored.get("sources", [])),
         notes=_texts("notes", stored.get("notes", [])),
     )

@@ -13,6 +13,7 @@ from rlvr_entropy.runs.measures import SETTLING_STEPS
 from rlvr_entropy.simulate.closed_loop import Runs, simulate
 from rlvr_entropy.simulate.forecast import Forecast
 from rlvr_entropy.simulate.plant import Plant
+from rlvr_entropy.simulate.setting import Training
 
 MAX_STEPS = 2_000
 WORST_SHARE = 0.1  # the worst case is the mean over this share of runs; the single worst is mostly luck
@@ -26,6 +27,11 @@ class Trial:
     score: float
     worst_held: float
     forecast: Forecast
+
+    def beats(self, other: "Trial") -> bool:
+        """By the search's score, and with no loss in the figures that are shown."""
+        held, others = (trial.forecast.held or 0.0 for trial in (self, other))
+        return self.score > other.score and held >= others and self.worst_held >= other.worst_held
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ def tune(
     steps: int = 200,
     fixed: dict[str, Any] | None = None,
     seed: int = 0,
-    speed: float = 1.0,
+    training: Training | None = None,
 ) -> Tuning:
     """`fixed` gains are left out of the search. Both trials are scored on noise that the search never met."""
     if not SETTLING_STEPS < steps <= MAX_STEPS:
@@ -63,11 +69,12 @@ def tune(
     given = fixed or {}
     target = target or {"share": 0.6}  # above a floor, a law would have nothing to do
     settings = ControlSettings(law=name, gains=given, actuator=actuator, target=target, total_steps=steps)
+    settings = replace(settings, updates_per_rollout=(training or Training()).steps_per_rollout)
     controller, acting = plan_controller(settings)
 
     def run(gains: dict[str, Any], runs: int, seed: int) -> Runs:
         control = plan_controller(replace(settings, gains=given | gains))
-        return simulate(plant, *control, steps, runs, seed=seed, speed=speed)
+        return simulate(plant, *control, steps, runs, seed=seed, training=training)
 
     def trial(gains: dict[str, Any]) -> Trial:
         runs = run(gains, _CHECK_RUNS, seed + 1)
@@ -98,7 +105,7 @@ def tune(
         seed=seed,
     ).x
     tuned = trial({key: float(f"{value:.3g}") for key, value in zip(defaults, np.exp(best), strict=True)})
-    if tuned.score <= default.score:
+    if not tuned.beats(default):
         return Tuning(name, acting, default, default, [])
     at_edge = [key for key, value, (_, top) in zip(defaults, best, bounds, strict=True) if top - value < 0.1]
     return Tuning(name, acting, tuned, default, at_edge)
@@ -108,7 +115,7 @@ def _score(runs: Runs) -> np.ndarray:
     """Held, less half the relative error of single steps: Held alone is blind to ringing from step to step,
     and flat wherever a setting misses the band."""
     error = np.log(runs.entropy / np.clip(runs.entropy, runs.low, runs.high))[..., SETTLING_STEPS:]
-    return runs.held() - 0.5 * np.sqrt(np.square(error).mean(axis=-1))
+    return runs.held() - 0.5 * np.sqrt(np.square(np.nan_to_num(error)).mean(axis=-1))
 
 
 def _worst(values: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def train(miniature, tmp_path, monkeypatch):
 
 
 def rows(folder="run"):
-    return read_history(Path(folder) / "history.jsonl")
+    return [row | {"seconds": None} for row in read_history(Path(folder) / "history.jsonl")]
 
 
 def write_problems(path, count=4, answer="4"):

@@ -10,7 +10,7 @@ from rlvr_entropy.simulate.evidence import Evidence
 from rlvr_entropy.simulate.forecast import Forecast
 from rlvr_entropy.simulate.likelihood import predictions
 from rlvr_entropy.simulate.plant import Plant
-from rlvr_entropy.simulate.plant_file import load_plant
+from rlvr_entropy.simulate.plant_file import SHIPPED, load_plant
 
 RINGING = {"kp": 0.08, "ki": 0.08}
 
@@ -142,6 +142,7 @@ def test_an_actuator_that_had_to_be_assumed_is_named(tmp_path):
     assert "taken as a `bonus`" in Evidence.of([log], 100).describe()[0]["notes"][-1]
 
 
-def test_the_shipped_plant_knows_a_bonuss_gain():
-    plant = load_plant("llm")
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_plant_reproduces_its_logs_and_knows_a_bonuss_gain(name):
+    plant = load_plant(name)
     assert not plant.notes and intervals(plant)["gain"]["from_logs"]

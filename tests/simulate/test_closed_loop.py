@@ -7,6 +7,7 @@ from rlvr_entropy.control import make_controller
 from rlvr_entropy.simulate.forecast import Forecast
 from rlvr_entropy.simulate.plant import Plant
 from rlvr_entropy.simulate.plant_file import load_plant
+from rlvr_entropy.simulate.setting import Training
 
 QUIET = Plant(noise=0, kick=0, shake=0, drift=0, scale_error=0, variance_noise=0)
 
@@ -51,12 +52,18 @@ def test_entropy_stays_between_0_and_log_vocabulary(run_on, actuator, coef):
 
 
 def test_the_scale_moves_only_between_rollouts(run_on):
-    scale = run_on(Plant(), "auto", steps=12, options={"steps_per_rollout": 4}).logit_scale[0].reshape(3, 4)
+    scale = (
+        run_on(Plant(), "auto", steps=12, options={"training": Training(steps_per_rollout=4)})
+        .logit_scale[0]
+        .reshape(3, 4)
+    )
     assert (np.ptp(scale, axis=1) == 0).all() and len(set(scale[:, 0])) == 3
 
 
 def test_weights_stand_still_at_a_learning_rate_of_0(run_on):
-    entropy = run_on(replace(Plant(), noise=0), "constant", coef=1.0, options={"speed": 0.0}).entropy
+    entropy = run_on(
+        replace(Plant(), noise=0), "constant", coef=1.0, options={"training": Training(speed=0.0)}
+    ).entropy
     assert entropy == pytest.approx(0.8)
 
 
@@ -65,7 +72,9 @@ def test_a_band_is_judged_by_its_ends(run_on):
 
 
 def test_long_runs_with_drifting_gain_and_delay_stay_bounded(run_on):
-    runs = run_on(replace(load_plant("llm"), drift=0.7, lag=16), "auto", steps=5000, runs=20)
+    fitted = load_plant("llm")
+    kick = fitted.kick * (1 + fitted.lag) / 17  # a kick lasts as long as the lag, and is to move no further
+    runs = run_on(replace(fitted, drift=0.7, lag=16, kick=kick), "auto", steps=5000, runs=20)
     by_hundreds = runs.entropy.reshape(20, -1, 100).mean(axis=-1)
     assert by_hundreds.min() > 0.25 and by_hundreds.max() < 1.0
     assert not Forecast.of(runs).fails

@@ -30,7 +30,7 @@ def check_temperature(temperature: float) -> None:
 
 
 def check_settings(args: Any) -> None:
-    require_vllm()
+    """It needs no vLLM, so that a login node can plan a job."""
     for key in {"temperature", "seed"} & set(args.generation_kwargs or ()):
         raise InputError(
             f"with vLLM, the trainer sets each request's {key}. "
@@ -50,7 +50,9 @@ def needs_sampling_mask(args: Any) -> bool:
 
 
 def log_in(args: Any) -> None:
-    """Call it before TRL connects to a server."""
+    """Call it before TRL loads weights, and starts an engine or connects to a server."""
+    if args.use_vllm:
+        require_vllm()
     if args.use_vllm and args.vllm_mode == "server":
         send_secret_to(args.vllm_server_base_url or f"http://{args.vllm_server_host}:{args.vllm_server_port}")
 

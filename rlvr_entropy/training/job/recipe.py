@@ -15,6 +15,7 @@ from rlvr_entropy.errors import InputError
 from rlvr_entropy.recipe.reading import check_types, find_recipe, read_fields, read_recipe, read_record
 from rlvr_entropy.runs.folder import RECIPE_FILE, default_output_dir
 from rlvr_entropy.training.job.identity import may_differ
+from rlvr_entropy.training.job.mistakes import Mistakes
 
 # Where a recipe's default is not TRL's. Dropout would make scoring differ from sampling, and a preempted run
 # should lose little without its checkpoints filling the disk.
@@ -46,19 +47,27 @@ class Recipe:
     kept: dict[str, Any] = field(default_factory=dict)  # defaults that its run began with, since changed
 
     @classmethod
-    def load(cls, name_or_path: str, overrides: list[str]) -> "Recipe":
+    def load(cls, name_or_path: str, overrides: list[str], mistakes: Mistakes | None = None) -> "Recipe":
+        """Given `mistakes`, it notes faulty fields there and leaves them out."""
+        found = mistakes or Mistakes()
         known = {
             each.name for kind in (*_kinds("grpo"), *_kinds("ppo")) for each in fields(kind) if each.init
         }
-        name, given = read_recipe(name_or_path, overrides, known)
-        kinds = _kinds(check_types(given, RunFields).get("algorithm", "grpo"))
-        for key in given.keys() - {each.name for kind in kinds for each in fields(kind)}:
-            raise InputError(f"{key} is a field of PPO; set algorithm: ppo or remove it")
-        # A target has more forms than its annotation; the controller checks it.
-        target = {key: given.pop(key) for key in ["entropy_target"] if key in given}
-        given = check_types(given, *kinds) | target
-        if not given.get("model_name_or_path"):
-            raise InputError("the recipe names no model: set model_name_or_path")
+        name, written = read_recipe(name_or_path, overrides, known, mistakes=found.found)
+        algorithm = written.get("algorithm", RunFields.algorithm)
+        kinds = _kinds(check_types({"algorithm": algorithm}, RunFields)["algorithm"])
+        given: dict[str, Any] = {}
+        declared = {each.name for kind in kinds for each in fields(kind)}
+        for key, value in written.items():
+            with found.noting(key):
+                if key not in declared:
+                    raise InputError(f"{key} is a field of PPO; set algorithm: ppo or remove it")
+                # A target has more forms than its annotation; the controller checks it.
+                given |= {key: value} if key == "entropy_target" else check_types({key: value}, *kinds)
+        if not written.get("model_name_or_path"):
+            found.found.append("the recipe names no model: set model_name_or_path")
+        if mistakes is None:
+            found.raise_any()
         return cls(name, given)._with_defaults_of(find_recipe(name_or_path))
 
     @property

@@ -1,6 +1,5 @@
 import json
 import shlex
-import shutil
 
 import pytest
 
@@ -14,30 +13,13 @@ from rlvr_entropy.simulate.plant_file import load_plant, save_plant
 from rlvr_entropy.training.config import EntropyGRPOConfig
 from rlvr_entropy.training.plan import plan_loop
 
-WEAK = "--entropy_controller pid --entropy_actuator bonus --entropy_coef_max 0.001"
-
-
-@pytest.fixture
-def dry_run(miniature, tmp_path, capsys, monkeypatch):
-    """Its model has a config and no weights. Returns the exit status, and the figures or the error."""
-    (tmp_path / "model").mkdir()
-    shutil.copy(miniature / "config.json", tmp_path / "model")
-    monkeypatch.chdir(tmp_path)
-
-    def run(words="", recipe="quickstart"):
-        status = main(
-            ["train", recipe, "--model_name_or_path", "model", "--dry-run", "--json", *words.split()]
-        )
-        out, err = capsys.readouterr()
-        return status, err if status == 2 else json.loads(out, parse_constant=pytest.fail)
-
-    return run
+WEAK = "--entropy_target 0.5 --entropy_controller pid --entropy_actuator bonus --entropy_coef_max 0.001"
 
 
 def test_the_quickstart_holds_and_nothing_is_written(dry_run, tmp_path):
     status, result = dry_run()
     assert (status, result["verdict"], result["steps"], result["controller"]) == (0, "holds", 100, "auto")
-    assert result["start_entropy"] > result["target"] == 0.5
+    assert result["start_entropy"] > result["target"]
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
 
@@ -69,7 +51,10 @@ def test_the_default_law_passes_sound_recipes(dry_run, words):
 
 
 def test_ppo_is_simulated_from_the_end_of_its_warm_up(dry_run):
-    ppo, grpo = (dry_run("--warmup_steps 20", recipe)[1] for recipe in ("ppo_quickstart", "quickstart"))
+    ppo, grpo = (
+        dry_run("--warmup_steps 20 --entropy_target 0.5", recipe)[1]
+        for recipe in ("ppo_quickstart", "quickstart")
+    )
     assert (ppo["steps"], ppo["held"]) == (120, grpo["held"])
 
 
@@ -78,7 +63,8 @@ def test_ppo_is_simulated_from_the_end_of_its_warm_up(dry_run):
     [
         (WEAK, "collapses"),
         (
-            "--entropy_controller pid --entropy_actuator bonus --entropy_coef_min 0.5 --entropy_coef_max 1",
+            "--entropy_target 0.5 --entropy_controller pid --entropy_actuator bonus "
+            "--entropy_coef_min 0.5 --entropy_coef_max 1",
             "runs away",
         ),
     ],
@@ -125,18 +111,24 @@ def test_a_plant_file_is_scaled_to_the_recipes_learning_rate(dry_run, tmp_path):
 
 def test_the_command_that_a_failure_suggests_tunes_at_the_recipes_rate(dry_run, tmp_path, capsys):
     save_plant(load_plant("llm"), tmp_path / "p.json")
-    suggested = shlex.split(dry_run("--plant p.json --learning_rate 1e-3")[1]["notes"][-1].split("`")[1])
-    held = []
-    for words in (suggested[1:], suggested[1:-2]):
-        assert main([*words, "--steps", "40", "--json"]) == 0
-        held.append(json.loads(capsys.readouterr().out)["default"]["forecast"]["held"])
-    assert held[0] < held[1] - 0.1
+    notes = dry_run(f"{WEAK} --plant p.json --learning_rate 4e-5")[1]["notes"]
+    assert main([*shlex.split(notes[-1].split("`")[1])[1:], "--steps", "40", "--json"]) == 0
+    tuned = json.loads(capsys.readouterr().out)
+    assert tuned["controller"] == "pid" and any("scaled by 2." in note for note in tuned["notes"])
 
 
 def test_a_plant_without_a_rate_takes_any_and_the_start_is_the_one_given(dry_run, tmp_path):
     save_plant(Plant(noise=1.0), tmp_path / "p.json")
     _, result = dry_run("--plant p.json --learning_rate 0 --start-entropy 0.1")
     assert result["start_entropy"] == 0.1 and "records no learning rate" in result["notes"][0]
+
+
+def test_long_completions_are_not_forecast_from_addition(dry_run):
+    """SmolLM2-360M on GSM8K ended at 0.24 nats, where the plant of addition says 0.03."""
+    words = "--entropy_controller none --max_completion_length 224 --max_steps 236 --learning_rate 1e-5"
+    result = dry_run(words)[1]
+    low, high = result["final_entropy_range"]
+    assert result["plant"] == "reasoning" and 0.05 < low < 0.24 < high
 
 
 def test_a_folder_that_training_would_refuse_fails_the_check(dry_run, tmp_path):

@@ -1,0 +1,1 @@
+"""What a job will need and do, found before it runs: the dry run and the probe."""
