@@ -30,7 +30,7 @@ def always_1(completions: list[object], **_: object) -> list[float]:
 
 
 UNSEEN = {"eval_sets": {"unseen": {"name": "arithmetic", "limit": 300}}}
-# Each rival's gains are those of `rlvr-entropy tune --controller NAME --target 0.5 --steps 100`.
+# Each rival's gains come from `tune --controller NAME --target 0.5 --steps 100` on version 0.1.0's plant.
 # The plant does not model EntroPIC, which keeps its authors' gains.
 RIVALS = {
     "auto": law("auto"),

@@ -24,9 +24,14 @@ def is_plugin(name: Any) -> bool:
     return isinstance(name, str) and ":" in name
 
 
-def load_plugin(name: str, base: type) -> Any:
-    if os.getcwd() not in sys.path:  # an installed command does not look there by itself
+def find_modules_in_working_folder() -> None:
+    """For a module that a recipe names. An installed command does not look there by itself."""
+    if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
+
+
+def load_plugin(name: str, base: type) -> Any:
+    find_modules_in_working_folder()
     try:
         found = _GIVEN.get(name) or resolve_name(name)
     except Exception as error:  # importing runs the user's code, which can raise anything

@@ -11,9 +11,9 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import FlattenObservation
 
+from rlvr_entropy.control.plugins import find_modules_in_working_folder
 from rlvr_entropy.dsac.config import INSTALL_HINT, DSACConfig
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.recipe.reading import find_modules_in_working_folder
 from rlvr_entropy.runs.progress import say
 
 

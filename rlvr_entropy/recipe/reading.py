@@ -2,9 +2,7 @@
 
 import dataclasses
 import math
-import os
 import re
-import sys
 import types
 import typing
 from collections.abc import Collection
@@ -66,12 +64,6 @@ def shipped_folder(name: str) -> Path:
     """`recipes` or `slurm`: beside the package in a checkout, and inside it in a wheel."""
     package = Path(__file__).resolve().parents[1]
     return package / name if (package / name).is_dir() else package.parent / name
-
-
-def find_modules_in_working_folder() -> None:
-    """For a module that a recipe names. An installed command does not look there by itself."""
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
 
 
 def read_fields(path: Path) -> dict[str, Any]:

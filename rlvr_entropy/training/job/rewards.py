@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import Any
 
 import rlvr_verifiers
+from rlvr_entropy.control.plugins import find_modules_in_working_folder
 from rlvr_entropy.data.tasks import last_number_reward
 from rlvr_entropy.errors import InputError
-from rlvr_entropy.recipe.reading import find_modules_in_working_folder
 
 _OURS = ("math_reward", "choice_reward", "answer_reward")
 _TRLS = ("accuracy_reward", "reasoning_accuracy_reward", "think_format_reward")
