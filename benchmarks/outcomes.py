@@ -56,7 +56,7 @@ def train_and_evaluate(name: str, arm: str, seed: int, output: Path) -> None:
         str(folder / "run"),
         **regime.fields | SETTINGS[setting](*map(float, value)),
         seed=seed,
-        save_strategy="no" if name in ON_THE_MINIATURE else "steps",
+        save_strategy="steps" if "/" in regime.model else "no",
         save_steps=50,
         save_total_limit=1,
         disable_tqdm=True,
@@ -92,12 +92,14 @@ def train_and_evaluate(name: str, arm: str, seed: int, output: Path) -> None:
 def scores(folder: Path) -> Fields:
     right, rows = json.loads((folder / "right.json").read_text()), read_history(folder / HISTORY_FILE)
     counts = np.array([right[str(temperature)] for temperature in TEMPERATURES])
+    entropy, target = (np.array([row[key] for row in rows], float) for key in ("entropy", "entropy_target"))
     return {
+        "held": measures.held(entropy, target, floor="entropy_target_kind" in rows[-1]),
         "greedy": np.mean(right["0.0"]),
         "pass@1": _at_best_temperature(counts / SAMPLES),
         "pass@8": _at_best_temperature(counts > 0),
         "rewards": measures.trailing_mean([row["reward"] for row in rows])[measures.WINDOW - 1 :],
-        "entropy": np.mean([row["entropy"] for row in rows[-20:]]),
+        "entropy": entropy[-20:].mean(),
         "acting": np.mean([row.get("acting", False) for row in rows]),
     }
 
@@ -116,7 +118,9 @@ def steps_to_half(run: Fields, baseline: Fields) -> int:
 
 def print_regime(name: str, arms: dict[str, list[Fields]]) -> None:
     baselines = arms["none"]
-    print(f"\n| {name} | {' | '.join(FIGURES)} | steps to half | last entropy | acting |")
+    print(
+        f"\n| {name} | {' | '.join(FIGURES)} | steps to half | last entropy | acting | held | lowest held |"
+    )
     for arm, runs in arms.items():
         pairs, cells = list(zip(runs, baselines, strict=True)), []
         for key in FIGURES:
@@ -128,7 +132,8 @@ def print_regime(name: str, arms: dict[str, list[Fields]]) -> None:
                 cell += " ({:.1f} to {:.1f})".format(*ttest_1samp(points, 0).confidence_interval())
             cells.append(cell)
         cells.append(f"{np.mean([steps_to_half(*pair) for pair in pairs]):.0f}")
-        cells += [f"{np.mean([run[key] for run in runs]):.2f}" for key in ("entropy", "acting")]
+        cells += [f"{np.mean([run[key] for run in runs]):.2f}" for key in ("entropy", "acting", "held")]
+        cells.append(f"{min(run['held'] for run in runs):.2f}")
         print(f"| {arm} | {' | '.join(cells)} |")
 
 

@@ -139,6 +139,7 @@ ON_THE_MINIATURE = {
     ),
 }
 REGIMES = ON_THE_MINIATURE | {
+    "reuse_4": Regime(fields=_SMALL | {"steps_per_generation": 4, "max_steps": 160}),
     "addition": Regime(
         "HuggingFaceTB/SmolLM2-135M-Instruct",
         _SMALL | {"max_steps": 400, "learning_rate": 2e-5, "max_completion_length": 12, "bf16": True},

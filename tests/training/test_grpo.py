@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from rlvr_entropy.data.tasks import last_number_reward
+from rlvr_entropy.report.page import write_report
 from rlvr_verifiers import math_reward
 from tests.training.fast.comparing import with_generate
 from tests.training.helpers import Spy, history, late_entropy, relative_gap, step_gradients, weights
@@ -293,7 +294,7 @@ def test_the_history_agrees_with_trls_own_log(make_trainer):
 
 
 def test_a_users_own_report_is_left_alone(make_trainer, monkeypatch, tmp_path, capsys):
-    monkeypatch.setattr("rlvr_entropy.report.page.write_report", lambda _, path: path.write_text("ours"))
+    monkeypatch.setattr("rlvr_entropy.report.page.write_report", write_report)  # the real one
     (tmp_path / "run").mkdir()
     (page := tmp_path / "run" / "report.html").write_text("my notes")
     make_trainer(max_steps=1).train()
