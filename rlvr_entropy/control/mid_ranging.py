@@ -31,6 +31,7 @@ class MidRangingLoop(Settings):
     bonus_kp: Value = 0.5
     bonus_ki: Value = 0.018
     bonus_kd: Value = 0.6
+    bonus_direct: Value = 8.0  # on the part of the scale's move that must wait for the next rollout
     easing: Value = 0.3  # of kp and kd, while the scale is above 1
     bonus_max: Value = 0.5
     tail_kp: Value = 1.0
@@ -57,10 +58,12 @@ class MidRangingLoop(Settings):
         side, active = controller.side, readings["signal"] > 0
         new = self._remember(state, readings) | {"target": np.nan_to_num(controller.target)}
         new["one_side"] = side * controller.goal.one_sided
-        new |= self._move_scale(new, controller.coef)
+        move = self._scale_move(new, controller.coef)
+        log_scale = _on_side(new["log_scale"] - move / self._updates, -new["one_side"], _SLACK)
+        new["log_scale"] = np.clip(log_scale, *self._log_scale_range())
         # Both loss terms are sized by the reward's signal, which they are there to balance. With no signal
         # they vanish: Adam would otherwise turn any bonus, however small, into full-size steps.
-        new |= self._bonus(new, active)
+        new |= self._bonus(new, active, waiting=move * (1 - 1 / self._updates))
         new |= self._tail_penalty(new, active)
         at_rest = dict.fromkeys(_EFFORT, 0.0)
         at_rest["bonus_integral"] = 0.0 if controller.goal.one_sided else self.bonus_start
@@ -85,14 +88,12 @@ class MidRangingLoop(Settings):
             means[f"start_{key}"] = start + start_weight * (readings[key] - start)
         return state | means | {"steps": steps}
 
-    def _move_scale(self, state: State, change: Value) -> State:
+    def _scale_move(self, state: State, change: Value) -> Value:
         level = np.maximum(state["entropy"], 1e-6)
         slope = level * np.clip(state["logp_variance"] / level, *_SLOPE_RANGE)
-        move = np.clip(change / slope, -self.max_move, self.max_move) / self._updates
-        log_scale = _on_side(state["log_scale"] - move, -state["one_side"], _SLACK)
-        return {"log_scale": np.clip(log_scale, *self._log_scale_range())}
+        return np.clip(change / slope, -self.max_move, self.max_move)
 
-    def _bonus(self, state: State, active: Value) -> State:
+    def _bonus(self, state: State, active: Value, waiting: Value) -> State:
         log_scale, limit = state["log_scale"], self.bonus_max
         integral = state["bonus_integral"] - active * self.bonus_ki / self._updates * log_scale
         integral = _on_side(np.clip(integral, -limit, limit), state["one_side"])
@@ -100,7 +101,8 @@ class MidRangingLoop(Settings):
         load = np.where(log_scale > 0, self.easing * log_scale, log_scale)
         # The optimizer's momentum makes a bonus act late, so it also answers the load's trend.
         usual = state["usual_load"] + self.smoothing * (load - state["usual_load"])
-        bonus = np.clip(integral - self.bonus_kp * load - self.bonus_kd * (load - usual), -limit, limit)
+        bonus = integral - self.bonus_kp * load - self.bonus_kd * (load - usual)
+        bonus = np.clip(bonus + self.bonus_direct * waiting, -limit, limit)
         bonus = _on_side(bonus, state["one_side"]) * state["signal"]
         return {"bonus_integral": integral, "usual_load": usual, "bonus": bonus}
 

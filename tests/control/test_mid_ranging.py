@@ -33,6 +33,11 @@ def test_the_scale_is_bounded_and_leaves_its_bound_at_once():
     assert not MidRangingLoop().on_bound(run(*pushed, {"change": 0.01}))
 
 
+def test_the_bonus_answers_at_once_where_the_scale_must_wait_for_the_next_rollout():
+    rises = [run({"change": 0.03}, updates=n)["bonus"] - run({}, updates=n)["bonus"] for n in (1, 16)]
+    assert rises[1] > 5 * rises[0] > 0
+
+
 def test_the_bonus_works_against_the_scale():
     flattened, sharpened = (run({"change": change}, *[{}] * 20)["bonus"] for change in (0.1, -0.1))
     assert flattened > run({})["bonus"] > sharpened
