@@ -19,7 +19,11 @@ _FIRST_SHARE, _LOWEST_SHARE, _HIGHEST_SHARE = 0.3, 0.03, 0.8  # of the start: th
 _CEILING_SHARE, _CEILING_GAP = 2.0, 1.5  # the default ceiling is this many starts, or nats more if higher
 _MEMORY = 100  # prompts, over which the evidence fades
 _DOUBT = 0.5  # the evidence, in standard errors, below which the floor sinks
-_RATE = 0.03  # of log(floor), in a step
+_RATE = 0.03  # of log(floor), in a rollout
+# Once nearly every group reaches the best reward yet seen, more entropy can add no success, whatever older
+# votes said. A bonus would then only wear the policy down, so the floor drops fast.
+_UNSOLVED_MEMORY, _ALL_SOLVED, _DROP = 25, 0.03, 0.1  # in prompts; a share of groups; of log(floor)
+NO_REWARD = -1e15
 
 _SMOOTHING = 0.3  # the newest reading's weight in the entropy that is compared with a floor
 # Control lets go once entropy has stayed above the floor for so many steps: fewer if it is well clear. One
@@ -38,6 +42,8 @@ class Sample:
     # Without votes the floor stays where it is.
     votes: Value = None
     squared_votes: Value = 0.0
+    best_reward: Value = NO_REWARD  # of the rollout,
+    solved: Value = 0.0  # and the share of its groups that reach it
 
 
 def initial_aim(goal: Target) -> State:
@@ -57,6 +63,8 @@ def initial_aim(goal: Target) -> State:
     return dict.fromkeys(counts, 0.0) | {
         "started": float(not goal.relative),
         "share": _FIRST_SHARE,
+        "best_reward": NO_REWARD,
+        "unsolved": 1.0,
         "side": float(not waits),
     }
 
@@ -108,11 +116,21 @@ def _move_floor(aim: State, sample: Sample) -> State:
     # alike, so that evidence which nothing renews tends to 0.
     drift = np.log((aim["mean"] + 1e-6) / (aim["slow_mean"] + 1e-6))
     kept = np.exp(-sample.prompts / _MEMORY - drift**2)
-    sums = {key: kept * aim[key] + getattr(sample, key) for key in ("votes", "squared_votes")}
-    push = np.clip(evidence(sums) - _DOUBT, -1, 1) * aim["started"] * (sample.tokens > 0)
+    headroom = _track_unsolved(aim, sample)
+    can_gain = headroom["unsolved"] > _ALL_SOLVED
+    sums = {key: can_gain * (kept * aim[key] + getattr(sample, key)) for key in ("votes", "squared_votes")}
+    move = np.where(can_gain, _RATE * np.clip(evidence(sums) - _DOUBT, -1, 1), -_DROP)
+    share = aim["share"] * np.exp(move * aim["started"] * (sample.tokens > 0))
     # That less entropy would do better than the present says nothing against a floor far below.
     lowest = np.where(aim["side"] > 0, _LOWEST_SHARE, np.minimum(aim["share"], _FIRST_SHARE))
-    return sums | {"share": np.clip(aim["share"] * np.exp(_RATE * push), lowest, _HIGHEST_SHARE)}
+    return headroom | sums | {"share": np.clip(share, lowest, _HIGHEST_SHARE)}
+
+
+def _track_unsolved(aim: State, sample: Sample) -> State:
+    best = np.maximum(aim["best_reward"], sample.best_reward)
+    unsolved = 1 - sample.solved * np.isclose(sample.best_reward, best)
+    kept = np.exp(-sample.prompts / _UNSOLVED_MEMORY)
+    return {"best_reward": best, "unsolved": kept * aim["unsolved"] + (1 - kept) * unsolved}
 
 
 def _choose_side(aim: State, low: Value, high: Value, sample: Sample) -> State:

@@ -102,7 +102,7 @@ class MidRangingLoop(Settings):
         # The optimizer's momentum makes a bonus act late, so it also answers the load's trend.
         usual = state["usual_load"] + self.smoothing * (load - state["usual_load"])
         bonus = integral - self.bonus_kp * load - self.bonus_kd * (load - usual)
-        bonus = np.clip(bonus + self.bonus_direct * waiting, -limit, limit)
+        bonus = np.clip(bonus + np.maximum(self.bonus_direct * waiting, -self.bonus_start), -limit, limit)
         bonus = _on_side(bonus, state["one_side"]) * state["signal"]
         return {"bonus_integral": integral, "usual_load": usual, "bonus": bonus}
 

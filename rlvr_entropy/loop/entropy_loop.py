@@ -29,7 +29,7 @@ from rlvr_entropy.control.plan import plan_controller
 from rlvr_entropy.control.plugins import name_of
 from rlvr_entropy.loop.actuators import find_actuator, make_actuator
 from rlvr_entropy.loop.meter import REPORTED, Meter
-from rlvr_entropy.loop.outcomes import best_of_k_gains, bonus_weights, has_equal_rewards
+from rlvr_entropy.loop.outcomes import best_of_k_gains, bonus_weights, group_bests, has_equal_rewards
 from rlvr_entropy.loop.settings import LoopSettings
 from rlvr_entropy.loop.tokens import Tokens
 
@@ -76,11 +76,15 @@ class EntropyLoop:
             dist.all_gather_object(shares, own, self._group)
             rank = dist.get_rank(self._group)
         everyones, in_loss = torch.cat(shares, dim=1)
+        groups = everyones.view(-1, group_size)
+        bests = group_bests(groups)
         found = {
             "rewards": everyones,
-            "no_signal": has_equal_rewards(everyones.view(-1, group_size)),
+            "no_signal": has_equal_rewards(groups),
             "failure_weights": bonus_weights(in_loss),
-            "gains": best_of_k_gains(everyones.view(-1, group_size)),
+            "gains": best_of_k_gains(groups),
+            "best_reward": bests.max().expand_as(bests).clone(),
+            "solved": bests == bests.max(),
             "prompt_shares": torch.full_like(everyones, 1 / group_size),
         }
         sizes = [share.size(1) for share in shares]
@@ -165,6 +169,8 @@ class EntropyLoop:
             # d log p(completion) / d log(temperature) is minus the sum of log p + H over its tokens.
             slopes = -(tokens.logps + tokens.entropies).masked_fill(~tokens.mask, 0).sum(dim=1)
             self.meter.add("vote", tokens.outcomes["gains"] * slopes)
+            for name in ("best_reward", "solved"):
+                self.meter.add(name, tokens.outcomes[name])
 
     def _sum_over_ranks(self, sums: Tensor) -> Tensor:
         if dist.is_initialized():
@@ -180,4 +186,5 @@ def _sample(readings: dict[str, float]) -> Sample:
     if "vote" not in readings:
         return sample
     squares = (readings["vote_variance"] + readings["vote"] ** 2) * readings["vote_count"]
-    return replace(sample, votes=total("vote"), squared_votes=squares)
+    rewards = {name: readings[name] for name in ("best_reward", "solved")}
+    return replace(sample, votes=total("vote"), squared_votes=squares, **rewards)

@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from rlvr_entropy.control.aim import NO_REWARD
+
 _MAX_WEIGHT = 5.0
 
 
@@ -23,6 +25,11 @@ def has_equal_rewards(groups: Tensor) -> Tensor:
     """For each completion of `groups`, (groups, size), whether its group has no signal."""
     equal = groups.nan_to_num(-math.inf).amax(dim=1) <= groups.nan_to_num(math.inf).amin(dim=1)
     return equal.repeat_interleave(groups.size(1))
+
+
+def group_bests(groups: Tensor) -> Tensor:
+    """For each completion of `groups`, the best reward of its group."""
+    return groups.nan_to_num(NO_REWARD).amax(dim=1).repeat_interleave(groups.size(1))
 
 
 def best_of_k_gains(groups: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -95,6 +96,14 @@ def test_evidence_against_a_high_entropy_leaves_a_floor_far_below_it():
 def test_evidence_from_before_a_collapse_is_soon_forgotten():
     loud = Sample(prompts=4, tokens=200, votes=-20.0, squared_votes=200.0)
     assert after((15, 1.0, loud), (30, 0.2, MORE_HELPS)).row()["floor_evidence"] > 0.3
+
+
+@pytest.mark.parametrize("best_reward, drops", [(1.0, True), (0.0, False)], ids=["all solved", "all failed"])
+def test_old_evidence_holds_no_floor_up_once_every_group_succeeds(best_reward, drops):
+    exploring = replace(MORE_HELPS, best_reward=1.0, solved=0.25)
+    later = Sample(prompts=4, tokens=200, votes=0.0, best_reward=best_reward, solved=1.0)
+    floor = after((60, 0.5, exploring), (40, 0.5, later)).target
+    assert floor < 0.4 if drops else floor > 0.7
 
 
 def test_the_floor_never_passes_the_start():

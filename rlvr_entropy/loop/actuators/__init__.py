@@ -49,6 +49,7 @@ def _rehearse(actuator: Actuator) -> None:
     entropies, rewards = torch.full((2, 3), 0.5, requires_grad=True), torch.tensor([0.0, 1.0])
     outcomes = {"rewards": rewards, "no_signal": rewards < 0, "failure_weights": 2 - 2 * rewards}
     outcomes |= {"gains": rewards, "prompt_shares": torch.full((2,), 0.5)}
+    outcomes |= {"best_reward": torch.ones(2), "solved": rewards >= 0}
     tokens = Tokens(-entropies, entropies, entropies > 0, rewards[:, None] - 0.5, outcomes)
     for _ in range(2):
         meter.add_tokens(tokens, (0.8, 1.2))
