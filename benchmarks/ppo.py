@@ -39,7 +39,7 @@ _SUCCESS_RATES = {"What is 2 + 3?": 0.1, "What is 9 + 10?": 0.5, "What is 16 + 1
 
 def learning(train: Train, seed: int) -> None:
     """Reward and explained variance over the warm-up's last 50 steps, and over the policy's last 50."""
-    _, rows = train(seed=seed, critic_warmup_steps=200, max_steps=270)
+    _, rows = train(seed=seed, critic_warmup_steps=200, max_steps=270, entropy_target={"share": 0.6})
     warmup = [row for row in rows if row["critic/warmup"]][-50:]
     show(
         seed=seed,

@@ -77,7 +77,8 @@ def test_a_sharded_run_resumes_exactly_and_saves_its_scale(miniature, tmp_path, 
     assert_same_run(resumed, whole)
 
     # Later steps could differ by chance: sharded ranks keep drawing random numbers until all have finished.
-    assert run(train, recipe, ddp, "--max_steps", 1, ranks=2)[0] == [0, 0]
+    # They sample with `generate`, as DDP does only without the fast paths.
+    assert run(train, recipe, ddp, "--max_steps", 1, "--fast_paths", "false", ranks=2)[0] == [0, 0]
     assert rows(whole)[0]["entropy"] == pytest.approx(rows(ddp)[0]["entropy"], rel=1e-4)
 
     scale, loader = rows(whole)[-1]["logit_scale"], AutoModelForCausalLM
