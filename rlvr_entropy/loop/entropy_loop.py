@@ -154,10 +154,8 @@ class EntropyLoop:
         self.controller.load_state_dict(saved["controller"])
         if (name := saved["actuator"]["name"]) != self.actuator_name:
             raise ControlError(f"the saved state's actuator is `{name}`, not `{self.actuator_name}`")
-        self._state, self.scale = (
-            self.actuator.initial_state() | saved["actuator"]["state"],
-            saved["logit_scale"],
-        )
+        self._state = self.actuator.initial_state() | saved["actuator"]["state"]
+        self.scale = saved["logit_scale"]
         self._updates = saved.get("updates", math.ceil(self.settings.updates_per_rollout))  # not in version 1
 
     @torch.no_grad()

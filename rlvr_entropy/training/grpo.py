@@ -79,10 +79,8 @@ class EntropyGRPOTrainer(ResumableTrainer):
         scored: list[Tokens] = []
 
         def on_scores(logps: Tensor, entropies: Tensor) -> Tensor:
-            advantages, old_logps = (
-                inputs["advantages"].view(len(logps), -1),
-                inputs.get("old_per_token_logps"),
-            )
+            advantages = inputs["advantages"].view(len(logps), -1)
+            old_logps = inputs.get("old_per_token_logps")
             scored.append(Tokens(logps, entropies, loss_mask(inputs), advantages, inputs, old_logps))
             return self.loop.policy_logps(scored[0])
 
