@@ -10,8 +10,12 @@ Stop it and it resumes. Each half of the problems is judged at the temperature t
 
 import argparse
 import json
+import math
 import multiprocessing
 import shutil
+from collections import ChainMap
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +28,10 @@ from transformers.utils.logging import disable_progress_bar
 import rlvr_entropy
 from rlvr_entropy.runs import measures
 from rlvr_entropy.runs.atomic import replacing
-from rlvr_entropy.runs.history import HISTORY_FILE, read_history
+from rlvr_entropy.runs.history import HISTORY_FILE, iter_history, read_history
 from rlvr_entropy.training.checkpoint.store import newest_complete
 from rlvr_entropy.training.evaluation import evaluate
+from rlvr_entropy.training.evaluation.sampling import TransformersSampler
 
 TEST_SEEDS = [2001, 2002, 2003, 2004, 2005, 2006]  # nothing is tuned on these
 TUNING_SEEDS = [1]
@@ -38,6 +43,10 @@ FIGURES = ("greedy", "pass@1", "pass@8")
 SETTINGS = {
     "none": lambda: {"entropy_controller": "none"},
     "default": lambda: {},
+    "dynamic": lambda: {"dynamic_sampling": True},
+    "selection": lambda: {"problem_selection": True},
+    "maxrl": lambda: {"advantage": "maxrl"},
+    "quantile": lambda: {"advantage": "quantile"},
     "share": lambda share: {"entropy_target": {"share": share}},
     "nats": lambda nats: {"entropy_target": nats},
     "trl_rule": lambda nats: {"use_adaptive_entropy": True, "entropy_target": nats},
@@ -48,16 +57,18 @@ TRIALS = {"trl_rule": (0.1, 0.2, 0.4), "clip_higher": (0.28, 0.4, 0.8), "entrocr
 ARMS = ["default", "share@0.6", "trl_rule@0.2", "clip_higher@0.28", "entrocraft@0.2"]
 
 
-def train_and_evaluate(name: str, arm: str, seed: int, output: Path) -> None:
+def train_and_evaluate(name: str, arm: str, seed: int, output: Path, budget: float = math.inf) -> None:
+    """With a `budget` of sampled tokens, the run ends there and leaves only its history."""
     regime, folder = REGIMES[name], output / name / f"{arm}-{seed}"
-    setting, *value = arm.split("@")
+    parts = [part.split("@") for part in arm.split("+")]
+    fields = ChainMap(*(SETTINGS[name](*map(float, value)) for name, *value in parts))
     algorithm = "PPO" if regime.ppo else "GRPO"
     args = getattr(rlvr_entropy, f"Entropy{algorithm}Config")(
         str(folder / "run"),
-        **regime.fields | SETTINGS[setting](*map(float, value)),
+        **regime.fields | dict(fields),
         seed=seed,
         save_strategy="steps" if "/" in regime.model else "no",
-        save_steps=50,
+        save_steps=100,
         save_total_limit=1,
         disable_tqdm=True,
     )
@@ -70,19 +81,34 @@ def train_and_evaluate(name: str, arm: str, seed: int, output: Path) -> None:
     )
     trainer.remove_callback(PrinterCallback)
     trainer.recorder.finish = lambda: None  # no report to draw
-    trainer.train(newest_complete(folder / "run"))
-
-    result = evaluate(
+    sampler = TransformersSampler(
+        trainer.model, trainer.processing_class, args.max_completion_length, 256, seed
+    )
+    judge = partial(
+        evaluate,
         trainer.model,
         trainer.processing_class,
         regime.test(),
-        samples=SAMPLES,
         temperature=TEMPERATURES,
-        max_new_tokens=args.max_completion_length,
-        batch_size=256,
+        max_new_tokens=sampler.max_new_tokens,
+        batch_size=sampler.batch_size,
         seed=seed,
         system_prompt=None,
+        sampler=replace(sampler, autocast=trainer.autocast_type),
     )
+
+    def at_marks(row: Fields) -> Fields:
+        before = sum(each["sampled_tokens"] for each in iter_history(folder / "run" / HISTORY_FILE))
+        after = before + row["sampled_tokens"]
+        trainer.control.should_training_stop |= after >= budget
+        crossed = [mark for mark in regime.marks if before < mark <= after]
+        return {f"greedy/{mark}": judge(samples=0).metrics["greedy"] for mark in crossed}
+
+    if regime.marks:
+        trainer.recorder.extenders.append(at_marks)
+    trainer.train(newest_complete(folder / "run"))
+
+    result = judge(samples=SAMPLES if budget == math.inf else 0)
     shutil.copy(folder / "run" / HISTORY_FILE, folder)
     with replacing(folder / "right.json") as file:
         json.dump({tally.temperature: tally.right for tally in result.tallies}, file)

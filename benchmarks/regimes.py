@@ -122,6 +122,7 @@ class Regime:
     test: Callable[[], ProblemSet] = _sums  # the miniature knows its sums by heart, and fails all others
     reward: Callable[..., Any] | None = None  # in training; unset: the problems' own
     ppo: bool = False
+    marks: tuple[int, ...] = ()  # sampled tokens, after which greedy accuracy is measured on the way
 
 
 ON_THE_MINIATURE = {
@@ -145,6 +146,7 @@ REGIMES = ON_THE_MINIATURE | {
         _SMALL | {"max_steps": 400, "learning_rate": 2e-5, "max_completion_length": 12, "bf16": True},
         lambda: load_problems("arithmetic"),
         lambda: load_problems("arithmetic", split="test", limit=300),
+        marks=(18_000, 36_000, 72_000),  # about an eighth, a quarter and half of the run
     ),
     "gsm8k": Regime(
         "HuggingFaceTB/SmolLM2-360M-Instruct",

@@ -15,11 +15,14 @@ from rlvr_entropy.control.targets import Target
 # The start is a mean over this much, or over the first steps where that comes sooner.
 START_PROMPTS, START_TOKENS, START_STEPS = 16, 512, 10
 
-_FIRST_SHARE, _LOWEST_SHARE, _HIGHEST_SHARE = 0.3, 0.03, 0.8  # of the start: the found floor and its range
+_FIRST_SHARE, _LOWEST_SHARE, _HIGHEST_SHARE = 0.4, 0.03, 0.8  # of the start: the found floor and its range
 _CEILING_SHARE, _CEILING_GAP = 2.0, 1.5  # the default ceiling is this many starts, or nats more if higher
 _MEMORY = 100  # prompts, over which the evidence fades
-_DOUBT = 0.5  # the evidence, in standard errors, below which the floor sinks
-_RATE = 0.03  # of log(floor), in a rollout
+# The floor sinks unless the evidence passes a doubt, in standard errors. The votes of long completions are
+# noisy enough to hide real harm, so the doubt grows with a group's tokens.
+_DOUBT_RANGE, _TOKENS_PER_DOUBT = (0.2, 0.5), 2000
+# Of log(floor). It is paid by the prompt, or the floor would follow a small batch's noise.
+_RATE, _MAX_MOVE = 0.002, 0.03
 # Once nearly every group reaches the best reward yet seen, more entropy can add no success, whatever older
 # votes said. A bonus would then only wear the policy down, so the floor drops fast.
 _UNSOLVED_MEMORY, _ALL_SOLVED, _DROP = 25, 0.03, 0.1  # in prompts; a share of groups; of log(floor)
@@ -119,7 +122,9 @@ def _move_floor(aim: State, sample: Sample) -> State:
     headroom = _track_unsolved(aim, sample)
     can_gain = headroom["unsolved"] > _ALL_SOLVED
     sums = {key: can_gain * (kept * aim[key] + getattr(sample, key)) for key in ("votes", "squared_votes")}
-    move = np.where(can_gain, _RATE * np.clip(evidence(sums) - _DOUBT, -1, 1), -_DROP)
+    doubt = np.clip(sample.tokens / np.maximum(sample.prompts, 1e-6) / _TOKENS_PER_DOUBT, *_DOUBT_RANGE)
+    rate = np.minimum(_RATE * sample.prompts, _MAX_MOVE)
+    move = np.where(can_gain, rate * np.clip(evidence(sums) - doubt, -1, 1), -_DROP)
     share = aim["share"] * np.exp(move * aim["started"] * (sample.tokens > 0))
     # That less entropy would do better than the present says nothing against a floor far below.
     lowest = np.where(aim["side"] > 0, _LOWEST_SHARE, np.minimum(aim["share"], _FIRST_SHARE))

@@ -122,11 +122,17 @@ class Controller:
             "state": {key: np.asarray(value).tolist() for key, value in self._state.items()},
         }
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
+    def load_state_dict(self, saved: dict[str, Any], branching: bool = False) -> None:
+        """When `branching` from another law, only the count of steps and the starting entropy carry over."""
         if saved.get("version") == 1:
             saved = self._from_version_1(saved)
         if saved.get("version") != STATE_VERSION:
             raise ControlError(f"controller state of version {saved.get('version')} cannot be read")
+        if branching and saved["law"] != self.name:
+            aim = initial_aim(self.goal)
+            aim |= {key: np.maximum(aim[key], saved["aim"][key]) for key in aim if key.startswith("start")}
+            state = {"aim": aim, "state": self.law.initial_state()}
+            saved = saved | state | {"law": self.name, "kept_target": None}
         if saved["law"] != self.name or set(saved["state"]) != set(self._state):
             raise ControlError(f"the saved state belongs to `{saved['law']}`, not to `{self.name}`")
         if saved["kept_target"] and self.goal.found:

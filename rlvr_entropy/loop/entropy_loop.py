@@ -106,9 +106,8 @@ class EntropyLoop:
         """
         if not self._updates:  # a ratio would be rounding alone, to which a penalty gives a full gradient
             tokens = replace(tokens, old_logps=None)
-        self.meter.add_tokens(tokens, self.settings.ratio_clip)
-        if self._updates < self.settings.updates_per_rollout / self.settings.epochs:
-            self._add_sample(tokens)
+        self.measure(tokens, self.meter)
+        self.meter.add_update(tokens, self.settings.ratio_clip)
         for name, values in self.actuator.watched(tokens).items():
             self.meter.add(name, values, tokens.mask)
         if not self.needs_every_gradient:
@@ -150,25 +149,29 @@ class EntropyLoop:
             "updates": self._updates,
         }
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.controller.load_state_dict(saved["controller"])
-        if (name := saved["actuator"]["name"]) != self.actuator_name:
+    def load_state_dict(self, saved: dict[str, Any], branching: bool = False) -> None:
+        """When `branching`, a law or an actuator that is not the saved one starts afresh."""
+        self.controller.load_state_dict(saved["controller"], branching)
+        self._state, self.scale = self.actuator.initial_state(), 1.0
+        if (name := saved["actuator"]["name"]) == self.actuator_name:
+            self._state, self.scale = self._state | saved["actuator"]["state"], saved["logit_scale"]
+        elif not branching:
             raise ControlError(f"the saved state's actuator is `{name}`, not `{self.actuator_name}`")
-        self._state = self.actuator.initial_state() | saved["actuator"]["state"]
-        self.scale = saved["logit_scale"]
         self._updates = saved.get("updates", math.ceil(self.settings.updates_per_rollout))  # not in version 1
 
     @torch.no_grad()
-    def _add_sample(self, tokens: Tokens) -> None:
-        """For completions that no step has trained on."""
-        self.meter.add("new_prompts", tokens.outcomes["prompt_shares"])
-        self.meter.add("new_tokens", tokens.mask.sum(dim=1))
+    def measure(self, tokens: Tokens, meter: Meter) -> None:
+        """Read the policy from these tokens. `loss` does so for all that are trained on."""
+        meter.add_tokens(tokens)
+        if self._updates < self.settings.updates_per_rollout / self.settings.epochs:  # new to training
+            meter.add("new_prompts", tokens.outcomes["prompt_shares"])
+            meter.add("new_tokens", tokens.mask.sum(dim=1))
         if not self._updates:  # under any later policy, the slopes of these samples no longer average 0
             # d log p(completion) / d log(temperature) is minus the sum of log p + H over its tokens.
             slopes = -(tokens.logps + tokens.entropies).masked_fill(~tokens.mask, 0).sum(dim=1)
-            self.meter.add("vote", tokens.outcomes["gains"] * slopes)
+            meter.add("vote", tokens.outcomes["gains"] * slopes)
             for name in ("best_reward", "solved"):
-                self.meter.add(name, tokens.outcomes[name])
+                meter.add(name, tokens.outcomes[name])
 
     def _sum_over_ranks(self, sums: Tensor) -> Tensor:
         if dist.is_initialized():

@@ -69,11 +69,6 @@ class LogitScale:
         return {key: value.detach().cpu().clone() for key, value in self._norm.named_parameters()}
 
     @torch.no_grad()
-    def restore(self, unscaled: dict[str, Tensor]) -> None:
-        for key, parameter in self._norm.named_parameters():
-            parameter.copy_(unscaled[key])
-
-    @torch.no_grad()
     def fold(self) -> None:
         """Move the scale into a whole, unsharded model, and leave no trace of this object on it.
 
@@ -138,6 +133,13 @@ class LogitScale:
 
     def _scale_output(self, module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
         return output * self._factor
+
+
+@torch.no_grad()
+def restore_norm(model: Any, unscaled: dict[str, Tensor]) -> None:
+    """Undo a save's fold, from what `LogitScale.unscaled` gave."""
+    for key, parameter in final_norm(model).named_parameters():
+        parameter.copy_(unscaled[key])
 
 
 def final_norm(model: Any) -> Any:

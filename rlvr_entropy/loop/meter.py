@@ -29,7 +29,7 @@ class Meter:
     """Nothing here waits for the device until `read`, which does so once."""
 
     def __init__(self) -> None:
-        self._sums: dict[str, Tensor] = {}
+        self.sums: dict[str, Tensor] = {}
 
     def add(self, name: str, values: Tensor, mask: Tensor | None = None) -> None:
         """Count `values` towards the readings `name` (their mean), `name_variance` and `name_count`.
@@ -42,17 +42,22 @@ class Meter:
         self._accumulate(name, torch.stack([mask.sum(), values.sum(), values.square().sum()]))
 
     @torch.no_grad()
-    def add_tokens(self, tokens: Tokens, ratio_clip: tuple[float, float]) -> None:
+    def add_update(self, tokens: Tokens, ratio_clip: tuple[float, float]) -> None:
+        """What the tokens bring to the loss."""
+        self.add("advantage_square", tokens.advantages.square().expand_as(tokens.mask), tokens.mask)
+        self.add("loss", -tokens.advantages * tokens.ratios, tokens.mask)
+        self.add("clip_fraction", tokens.clipped(*ratio_clip), tokens.mask)
+
+    @torch.no_grad()
+    def add_tokens(self, tokens: Tokens) -> None:
+        """What the tokens say of the policy."""
         entropies, mask = tokens.entropies, tokens.mask
         self.add("entropy", entropies, mask)
         self.add("parked_entropy", entropies * (entropies > PARKED_ABOVE), mask)
         # Over sampled tokens, the mean of (log p + H)² estimates Var(log p) with no need of full logits.
         self.add("logp_spread", (tokens.logps + entropies).square(), mask)
-        self.add("advantage_square", tokens.advantages.square().expand_as(mask), mask)
-        self.add("loss", -tokens.advantages * tokens.ratios, mask)
         self.add("reward", tokens.outcomes["rewards"], tokens.outcomes["rewards"].isfinite())
         self.add("no_signal_share", tokens.outcomes["no_signal"])
-        self.add("clip_fraction", tokens.clipped(*ratio_clip), mask)
 
         position = (entropies.nan_to_num().clamp(min=_EDGES[0]) / _EDGES[0]).log() / math.log(
             _EDGES[1] / _EDGES[0]
@@ -61,13 +66,18 @@ class Meter:
         counts = torch.zeros(len(_EDGES) - 1, device=mask.device)
         self._accumulate("histogram", counts.index_add_(0, bins, mask.flatten().float()))
 
+    def include(self, other: "Meter", share: float) -> None:
+        """Count a share of what `other` holds, in those readings that this step takes."""
+        for name in self.sums.keys() & other.sums.keys():
+            self._accumulate(name, share * other.sums[name])
+
     def read(self, sum_over_ranks: Callable[[Tensor], Tensor]) -> dict[str, float]:
         """The step's readings, NaN where nothing was counted. The meter then starts again."""
-        names = sorted(self._sums)
-        totals = sum_over_ranks(torch.cat([self._sums[name] for name in names])).cpu().double().numpy()
-        ends = np.cumsum([len(self._sums[name]) for name in names])
+        names = sorted(self.sums)
+        totals = sum_over_ranks(torch.cat([self.sums[name] for name in names])).cpu().double().numpy()
+        ends = np.cumsum([len(self.sums[name]) for name in names])
         sums = dict(zip(names, np.split(totals, ends[:-1]), strict=True))
-        self._sums = {}
+        self.sums = {}
 
         readings = _quantiles(sums.pop("histogram"))
         for name, (count, total, squares) in sums.items():
@@ -80,7 +90,7 @@ class Meter:
         return readings
 
     def _accumulate(self, name: str, sums: Tensor) -> None:
-        self._sums[name] = self._sums[name] + sums if name in self._sums else sums
+        self.sums[name] = self.sums[name] + sums if name in self.sums else sums
 
 
 def _quantiles(counts: np.ndarray) -> dict[str, float]:

@@ -51,6 +51,11 @@ def dry_run(recipe_name: str, overrides: list[str], options: Options) -> Answers
     answers = Answers(notes=[*job.notes])
     if job.args.use_vllm and not find_spec("vllm"):
         answers.notes.append("vLLM is not installed here. The job will need it.")
+    if job.args.dynamic_sampling:
+        answers.notes.append(
+            "Tokens and hours count one round of sampling for each rollout. dynamic_sampling takes about "
+            "1 / (the share of groups whose rewards differ) rounds, up to dynamic_sampling_limit."
+        )
     answers.add(
         f"The recipe and its {len(job.problems):,} problems are in order: {work.steps:,} steps, "
         f"{job.args.generation_batch_size:,} completions a rollout, num_processes {processes}.",

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple, Self
 
-from jinja2 import TemplateError
-
 from rlvr_entropy.data import ProblemSet
-from rlvr_entropy.data.prompts import render
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.training.job.tokens import count_tokens
 
 _SAMPLE = 256  # prompts spread over the set, and as many of the longest, are all that is tokenised
-_BYTES_A_TOKEN = 3
 _UNLIMITED = 32_768  # tokens, where neither the recipe nor the model sets a limit
 
 
@@ -39,15 +36,14 @@ class Lengths:
         completion: int | None,
         limit: Limit,
     ) -> Self:
-        """With no tokenizer, lengths are guessed from bytes. An unset `completion` takes the room left."""
+        """An unset `completion` takes the room left."""
         if not (prompts := [problem["prompt"] for problem in problems.problems]):
             return cls(0, 0, 0, completion or 1)
         sizes = [sum(len(turn["content"].encode(errors="replace")) for turn in each) for each in prompts]
         spread = range(0, len(prompts), math.ceil(len(prompts) / _SAMPLE))
         places = sorted({*spread, *heapq.nlargest(_SAMPLE, range(len(sizes)), key=sizes.__getitem__)})
-        chat = bool(tokenizer and tokenizer.chat_template)
-        rendered = [render(prompts[place], system_prompt, chat) for place in places]
-        counts = dict(zip(places, _count_tokens(rendered, tokenizer, args), strict=True))
+        counted = count_tokens([prompts[place] for place in places], system_prompt, tokenizer, args)
+        counts = dict(zip(places, counted, strict=True))
         longest, mean = max(counts, key=counts.__getitem__), fmean(counts[place] for place in spread)
         room = int(max(min(limit.positions, _UNLIMITED) - counts[longest], 1))
         return cls(mean, counts[longest], longest + 1, completion or room)
@@ -72,7 +68,7 @@ def check_room(lengths: Lengths, limit: Limit, name: str, field: str) -> None:
         f"the longest prompt of {name} (problem {lengths.longest_at:,}) has {lengths.longest_prompt:,} tokens"
     )
     if room < 1:
-        raise InputError(f"{has}, but {longest}. Shorten or drop such problems")
+        raise InputError(f"{has}, but {longest}. Shorten such problems, or drop them with max_prompt_length")
     if lengths.completion >= limit.positions:
         raise InputError(
             f"{has} for a prompt and its completion, but {field} is {lengths.completion:,}. Lower it"
@@ -82,16 +78,3 @@ def check_room(lengths: Lengths, limit: Limit, name: str, field: str) -> None:
             f"{has}, but {field} is {lengths.completion:,} and {longest}. "
             f"Lower {field} to {room:,.0f}, or drop the longest problems"
         )
-
-
-def _count_tokens(prompts: list[Any], tokenizer: Any, args: Any) -> list[int]:
-    if tokenizer is None:
-        return [math.ceil(len(text.encode(errors="replace")) / _BYTES_A_TOKEN) for text in prompts]
-    if not tokenizer.chat_template:
-        return [len(ids) for ids in tokenizer(prompts, verbose=False)["input_ids"]]
-    options = {"add_generation_prompt": True, "tokenize": False, **(args.chat_template_kwargs or {})}
-    try:
-        texts = tokenizer.apply_chat_template(prompts, **options)
-    except TemplateError as error:
-        raise InputError(f"the model's chat template refuses the prompts: {error}") from error
-    return [len(ids) for ids in tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]]

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,13 +15,16 @@ from rlvr_entropy.planning.lengths import Lengths, check_room, position_limit
 from rlvr_entropy.training import preflight
 from rlvr_entropy.training.job.mistakes import Mistakes
 from rlvr_entropy.training.job.prepare import Job
+from rlvr_entropy.training.job.tokens import find_tokenizer
+from rlvr_entropy.training.rollouts.source import SET_COLUMN
 
 
 def rehearse(job: Job, mistakes: Mistakes) -> Lengths:
     """Returns the training set's lengths, or raises with these mistakes and those found before."""
     model, tokenizer = job.recipe.model_config().model_name_or_path, None
     if model and mistakes.spare("model_name_or_path"):
-        tokenizer = _tokenizer(job, model)
+        if (tokenizer := find_tokenizer(job.recipe.model_config(), job.args)) is None:
+            job.notes.append(f"{model} has no tokenizer here, so lengths are guesses. Training needs one.")
         with mistakes.noting():
             lengths = _checked_lengths(job, tokenizer, preflight.model_config(model, job.args), mistakes)
     tried = [(reward, job.problems) for reward in job.rewards if job.problems]
@@ -31,15 +33,6 @@ def rehearse(job: Job, mistakes: Mistakes) -> Lengths:
             _try_reward(reward, problems, job, tokenizer)
     mistakes.raise_any()
     return lengths
-
-
-def _tokenizer(job: Job, model: str) -> Any:
-    with suppress(OSError, ValueError, TypeError):
-        # From a config alone, transformers makes a tokenizer that knows no words.
-        if (tokenizer := job.tokenizer()).encode("1 a", add_special_tokens=False):
-            return tokenizer
-    job.notes.append(f"{model} has no tokenizer here, so lengths are guesses. Training needs one.")
-    return None
 
 
 def _checked_lengths(job: Job, tokenizer: Any, config: Any, mistakes: Mistakes) -> Lengths:
@@ -62,9 +55,11 @@ def _checked_lengths(job: Job, tokenizer: Any, config: Any, mistakes: Mistakes) 
 
 
 def _try_reward(reward: Callable[..., Any], problems: ProblemSet, job: Job, tokenizer: Any) -> None:
-    """Call it as TRL will, on two groups of made-up completions that give their problem's gold."""
+    """Call it as TRL will, on a few groups of made-up completions that give their problem's gold."""
     name, rows = getattr(reward, "__name__", repr(reward)), range(job.args.num_generations)
-    sample = replace(problems, problems=[each for each in problems.problems[:2] for _ in rows])
+    of_each_set = {each[SET_COLUMN]: each for each in problems.problems if SET_COLUMN in each}
+    tried = [*problems.problems[:2], *of_each_set.values()]
+    sample = replace(problems, problems=[each for each in tried for _ in rows])
     chat, columns = tokenizer is None or bool(tokenizer.chat_template), sample.columns()
     texts = [f"So the answer is \\boxed{{{gold}}}" for gold in columns["answer"]]
     given = columns | {

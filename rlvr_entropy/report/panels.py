@@ -20,6 +20,7 @@ _DETAILS = {
     "length": ("Completion length", "tokens"),
     "truncated": ("Truncated", "share of completions"),
     "no_signal_share": ("No signal", "share of groups with equal rewards"),
+    "missing_groups": ("Missing groups", "that dynamic sampling did not find"),
     "seconds": ("Seconds a step", ""),
     "learning_rate": ("Learning rate", ""),
     "parked": ("Parked", "share in tokens above 3 nats"),
@@ -125,9 +126,10 @@ def evaluation_panels(settings: Seeds) -> list[Panel]:
 def detail_panels(settings: Seeds) -> list[Panel]:
     names = dict.fromkeys(name for logs in settings for run in logs for name in run.columns)
     rewards = {name: (name, "one reward's mean") for name in names if name.startswith("reward/")}
+    sets = {name: (name, "of one training set") for name in names if name.startswith("set/")}
     inner = {name: (name, "") for name in names if name.startswith(("law/", "critic/"))}
     panels = []
-    for name, (title, unit) in ((rewards if len(rewards) > 1 else {}) | _DETAILS | inner).items():
+    for name, (title, unit) in (sets | (rewards if len(rewards) > 1 else {}) | _DETAILS | inner).items():
         curves = _curves(settings, _column(name))
         # A series that is one constant in every run says nothing that needs a chart.
         if (

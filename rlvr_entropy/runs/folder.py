@@ -34,7 +34,7 @@ _LIBRARIES: tuple[str, ...] = (
 )
 _LIBRARIES += ("datasets", "math-verify", "sympy", "numpy", "gymnasium", "mujoco")
 _WRITTEN_BY_A_RUN = re.compile(
-    r"recipe\.yaml|(history|samples)\.jsonl|report\.html|README\.md|final|model|completions"
+    r"recipe\.yaml|(history|samples|success_rates)\.jsonl|report\.html|README\.md|final|model|completions"
     r"|(checkpoint|tokenizer|chat_template).*|(.*_)?config\.json|trainer_state\.json|.*\.(safetensors|bin|pt)"
 )
 # Not every *_token: eos_token and pad_token define the run.

@@ -12,6 +12,7 @@ from rlvr_entropy.runs.atomic import replacing
 HISTORY_FILE = "history.jsonl"
 REPORT_FILE = "report.html"
 SAMPLES_FILE = "samples.jsonl"
+SUCCESS_RATES_FILE = "success_rates.jsonl"
 VERSION = 1
 
 
@@ -27,11 +28,13 @@ class History:
 
     def trim(self, step: int) -> None:
         """Drop the rows after `step` and a line that a kill cut short. Call it before a run (re)starts."""
-        if self.path.exists():
+        self.copy_from(self.path, step)
+
+    def copy_from(self, source: Path, step: int) -> None:
+        """Hold the rows of `source` up to `step`, and no others."""
+        if source.exists():
             with replacing(self.path) as file:
-                file.writelines(
-                    json.dumps(row) + "\n" for row in iter_history(self.path) if row["step"] <= step
-                )
+                file.writelines(json.dumps(row) + "\n" for row in iter_history(source) if row["step"] <= step)
 
 
 def read_history(path: Path | str) -> list[dict[str, Any]]:

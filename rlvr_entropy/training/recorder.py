@@ -7,16 +7,25 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rlvr_entropy.loop.meter import Meter
 from rlvr_entropy.loop.tokens import Tokens
 from rlvr_entropy.runs.atomic import fsync
-from rlvr_entropy.runs.history import HISTORY_FILE, REPORT_FILE, SAMPLES_FILE, History, iter_history
+from rlvr_entropy.runs.history import (
+    HISTORY_FILE,
+    REPORT_FILE,
+    SAMPLES_FILE,
+    SUCCESS_RATES_FILE,
+    History,
+    iter_history,
+)
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.runs.watcher import Watcher
 from rlvr_entropy.training.checkpoint.store import all_checkpoints, archive
+from rlvr_entropy.training.rollouts.source import SET_COLUMN
 
 Row = dict[str, Any]
 
-_READINGS = ("length", "truncated", "kl", "sampler_gap")
+_READINGS = ("length", "truncated", "kl", "sampler_gap", "missing_groups")
 _LOGGED_BY_TRL = ("learning_rate", "reward", "grad_norm", "kl")
 _SAMPLES_A_STEP = 2
 
@@ -38,10 +47,12 @@ class Recorder:
 
     def begin(self, step: int) -> None:
         if self._writes:
-            if step == 0:
+            if step == 0 or self.trainer.branching:
                 self._set_earlier_run_aside()
-            self._history.trim(step)
-            self._samples.trim(step)
+            source = Path(self.trainer.args.branch_from).parent if self.trainer.branching else self.folder
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._history.copy_from(source / HISTORY_FILE, step)
+            self._samples.copy_from(source / SAMPLES_FILE, step)
         if step == 0 and self.baseline:
             row = {"step": 0} | self.baseline(0)
             if self._writes:
@@ -53,11 +64,7 @@ class Recorder:
     def see(self, tokens: Tokens, batch: dict[str, Any]) -> None:
         """Add to the step's readings what control has no use for."""
         meter, logps = self.trainer.loop.meter, tokens.logps.detach()
-        meter.add("length", batch["lengths"])
-        if "truncated" in batch:  # a version 1 checkpoint's unused completions have neither
-            meter.add("truncated", batch["truncated"])
-            for name, rewards in zip(self.trainer.reward_func_names, batch["each_reward"].T, strict=True):
-                meter.add(f"reward/{name}", rewards, rewards.isfinite())
+        self.measure(tokens, batch, meter)
         if "ref_per_token_logps" in batch:
             gap = batch["ref_per_token_logps"] - logps
             meter.add("kl", (gap.exp() - gap - 1) * tokens.ratios, tokens.mask)
@@ -66,13 +73,28 @@ class Recorder:
             meter.add("sampler_gap", gap, tokens.mask & gap.isfinite())
         self._offer_sample(tokens, batch)
 
+    def measure(self, tokens: Tokens, batch: dict[str, Any], meter: Meter) -> None:
+        """The readings that count a completion whether or not it is trained on."""
+        meter.add("length", batch["lengths"])
+        if "truncated" in batch:  # a version 1 checkpoint's unused completions have neither
+            meter.add("truncated", batch["truncated"])
+            for name, rewards in zip(self.trainer.reward_func_names, batch["each_reward"].T, strict=True):
+                meter.add(f"reward/{name}", rewards, rewards.isfinite())
+        for index, name in enumerate(self.trainer.args.train_set_weights or ()):
+            own = batch[SET_COLUMN] == index
+            meter.add(f"set/{name}/reward", batch["rewards"], own & batch["rewards"].isfinite())
+            meter.add(f"set/{name}/entropy", tokens.entropies, own[:, None] & tokens.mask)
+
     def row(self, control: Row) -> Row:
         trainer, readings = self.trainer, self.trainer.loop.readings
-        own = (*_READINGS, *(f"reward/{name}" for name in trainer.reward_func_names))
+        own = [*_READINGS, *(f"reward/{name}" for name in trainer.reward_func_names)]
+        for name in trainer.args.train_set_weights or ():
+            own += [f"set/{name}/reward", f"set/{name}/entropy"]
         return {
             "step": trainer.state.global_step + 1,
             **control,
             **{key: readings[key] for key in own if key in readings},
+            "sampled_tokens": round(readings.get("sampled", 0) * readings.get("sampled_count", 0)),
             "learning_rate": trainer.lr_scheduler.get_last_lr()[0],
             "grad_norm": float(math.nan if trainer.grad_norm is None else trainer.grad_norm),
             "seconds": time.perf_counter() - self._step_began,
@@ -131,10 +153,10 @@ class Recorder:
 
     def _set_earlier_run_aside(self) -> None:
         """A script that trains afresh in a used folder must neither erase the last run nor mix with it."""
-        files = [self.folder / name for name in (HISTORY_FILE, SAMPLES_FILE, REPORT_FILE)]
+        files = [self.folder / name for name in (HISTORY_FILE, SAMPLES_FILE, SUCCESS_RATES_FILE, REPORT_FILE)]
         earlier = [*all_checkpoints(self.folder).values()]
         earlier += [path for path in files if path.exists() and path.stat().st_size]
         if earlier in ([], files[-1:]):  # a page alone is the user's own
             return
         moved_to = archive(self.folder, earlier)
-        say(f"Starting from step 0. The history and checkpoints of an earlier start are now in {moved_to}.")
+        say(f"Starting afresh. The history and checkpoints of an earlier start are now in {moved_to}.")

@@ -85,7 +85,7 @@ def test_the_default_leaves_a_healthy_rise_alone_and_stops_a_runaway():
 
 def test_the_floor_rises_on_evidence_and_sinks_without_it():
     assert after((60, 0.5, MORE_HELPS)).target > 0.5
-    for sample in (MORE_HURTS, Sample(prompts=4, tokens=200, votes=0.0)):
+    for sample in (MORE_HURTS, Sample(prompts=16, tokens=20_000, votes=0.0)):
         assert after((60, 0.5, MORE_HELPS), (500, 0.01, sample)).target < 0.05
 
 
@@ -122,14 +122,25 @@ def test_the_floor_does_not_depend_on_the_rewards_unit(seed, unit):
     assert floors[0] == pytest.approx(floors[1])
 
 
-def test_votes_that_are_noise_seldom_lift_the_floor():
+def floors_under_noise(prompts, tokens):
+    """(200 rollouts, 200 runs) that start at 1 nat and then rest on the floor."""
     rng, controller, floors = np.random.default_rng(0), make_controller("auto"), []
-    for _ in range(400):
-        votes = rng.standard_normal((4, 200))  # 200 runs
-        controller.update(np.ones(200), sample=Sample(4, 200, votes.sum(0), np.square(votes).sum(0)))
+    controller.update(np.ones(200))
+    for _ in range(200):
+        votes = rng.standard_normal((prompts, 200))
+        sample = Sample(prompts, tokens, votes.sum(0), np.square(votes).sum(0))
+        controller.update(0.99 * controller.target, sample=sample)
         floors.append(controller.target)
-    typical, high = np.nanquantile(floors, [0.5, 0.8])
-    assert typical < 0.35 and high < 0.5
+    return np.array(floors)
+
+
+def test_the_noise_of_a_small_batch_moves_the_floor_slowly():
+    floors = floors_under_noise(prompts=4, tokens=400)
+    assert np.quantile(np.abs(np.log(floors[50:] / floors[:-50])), 0.9) < np.log(1.5)
+
+
+def test_long_completions_that_show_no_gain_lose_their_floor():
+    assert np.quantile(floors_under_noise(prompts=16, tokens=20_000)[-1], 0.9) < 0.2
 
 
 def test_a_share_waits_for_enough_prompts_and_tokens():
@@ -179,7 +190,7 @@ def test_a_floor_that_means_nothing_is_refused(target):
 
 
 @pytest.mark.parametrize("first", [0.5, {"min": 0.3}, {"share": 0.8}, None], ids=str)
-@pytest.mark.parametrize("second, target", [({"share": 0.5}, 1.0), (None, 0.6), (0.7, 0.7)], ids=str)
+@pytest.mark.parametrize("second, target", [({"share": 0.5}, 1.0), (None, 0.8), (0.7, 0.7)], ids=str)
 def test_a_run_can_resume_with_another_kind_of_target(first, second, target):
     few = Sample(prompts=4, tokens=200)
     saving, resumed = make_controller("auto", first), make_controller("auto", second)

@@ -38,6 +38,12 @@ def step_gradients(trainer):
     return gradients
 
 
+def trained_batches(trainer):
+    batches, compute = [], trainer.compute_loss
+    trainer.compute_loss = lambda model, batch, **more: batches.append(batch) or compute(model, batch, **more)
+    return batches
+
+
 def relative_gap(a, b):
     return ((a - b).norm() / b.norm()).item()
 

@@ -52,7 +52,8 @@ def _rehearse(actuator: Actuator) -> None:
     outcomes |= {"best_reward": torch.ones(2), "solved": rewards >= 0}
     tokens = Tokens(-entropies, entropies, entropies > 0, rewards[:, None] - 0.5, outcomes)
     for _ in range(2):
-        meter.add_tokens(tokens, (0.8, 1.2))
+        meter.add_tokens(tokens)
+        meter.add_update(tokens, (0.8, 1.2))
         for name, values in actuator.watched(tokens).items():
             meter.add(name, values, tokens.mask)
         state = actuator.update(state, controller, meter.read(lambda sums: sums))

@@ -95,9 +95,7 @@ class FastGRPOTrainer(GRPOTrainer):
     def _generate_and_score_completions(self, inputs: Any) -> Batch:
         rollout = super()._generate_and_score_completions(inputs)
         sampled, self._sampled = self._sampled, []
-        # Until the weights change, scoring would only find the sampler's own figures again.
-        passes = self.args.steps_per_generation * self.num_iterations
-        if sampled and not self.rollout_func and self.args.gradient_accumulation_steps % passes == 0:
+        if sampled and not self.rollout_func:
             width = rollout["completion_ids"].size(1)
             entropies = [pad(torch.tensor(row.entropies), (0, width - len(row.tokens))) for row in sampled]
             rollout["sampling_entropies"] = torch.stack(entropies).to(self.accelerator.device)
@@ -135,7 +133,9 @@ class FastGRPOTrainer(GRPOTrainer):
         if self._needs_a_pass(anything_to_learn=not skipped.all()) and skipped.all():
             skipped[mask.sum(dim=1).argmin()] = False
         batch = batch | {"skipped": skipped}
-        if "sampling_entropies" in batch:
+        # Until the weights change, scoring would only find the sampler's own figures again.
+        passes = self.args.steps_per_generation * self.num_iterations
+        if "sampling_entropies" in batch and self.args.gradient_accumulation_steps % passes == 0:
             logps = batch["sampling_per_token_logps"]
             batch["known_scores"] = (logps * mask, batch["sampling_entropies"][:, : mask.size(1)] * mask)
             # Nothing checks the sampler on these rows, so they must not count towards `sampler_gap`.

@@ -28,6 +28,13 @@ def loss_mask(batch: Batch) -> Tensor:
     return (batch["completion_mask"] * batch.get("tool_mask", 1)).bool()
 
 
+def sequences(batch: Batch) -> tuple[Tensor, Tensor, int]:
+    """Whole rows, their mask and the completions' width, as TRL's scoring takes them."""
+    ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
+    mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
+    return ids, mask, batch["completion_ids"].size(1)
+
+
 class SeamedGRPOTrainer(FastGRPOTrainer):
     """TRL's trainer with its own entropy bonus off, the fast paths in, and public seams for ours."""
 
@@ -53,9 +60,23 @@ class SeamedGRPOTrainer(FastGRPOTrainer):
     def before_rollout(self) -> None:
         """Called before each batch of completions is sampled for training."""
 
-    def after_rollout(self, rollout: Batch) -> Batch:
+    def next_rollout(self, inputs: list[dict[str, Any]]) -> Batch:
+        """`inputs` are the problems that TRL has drawn, one for each of this rank's completions."""
+        return self.sample_rollout(inputs)
+
+    def sample_rollout(self, inputs: list[dict[str, Any]]) -> Batch:
         """TRL's batch for this rank, in group order, plus each row's rewards and length."""
+        return super()._generate_and_score_completions(inputs) | self._outcomes
+
+    def after_rollout(self, rollout: Batch) -> Batch:
         return rollout
+
+    def replace_logged_advantages(self, advantages: Tensor) -> None:
+        """Put these, (rows,), in TRL's table of completions, in place of those that it has just logged."""
+        logged, ours = self._logs["advantages"], self.accelerator.gather(advantages).tolist()
+        for _ in range(min(len(ours), len(logged))):
+            logged.pop()
+        logged.extend(ours)
 
     def watching_scores(self, on_scores: Callable[[Tensor, Tensor], Tensor]) -> AbstractContextManager:
         """Show `on_scores` the log-probabilities and entropies of TRL's loss; it returns those to use."""
@@ -196,7 +217,7 @@ class SeamedGRPOTrainer(FastGRPOTrainer):
             self.before_rollout()
         if self.use_vllm:
             self._seed_requests(self._step, training)
-        rollout = self.after_rollout(super()._generate_and_score_completions(inputs) | self._outcomes)
+        rollout = self.after_rollout(self.next_rollout(inputs))
         self._rollout = rollout if training else None
         return rollout
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from trl.models.utils import disable_gradient_checkpointing
 
-from rlvr_entropy.training.adapter.grpo import Batch
+from rlvr_entropy.training.adapter.grpo import Batch, sequences
 from rlvr_entropy.training.adapter.overriding import overriding
 from rlvr_entropy.training.fast.eligibility import can_share
 from rlvr_entropy.training.grpo import EntropyGRPOTrainer
@@ -33,7 +33,7 @@ class StateReadingTrainer(EntropyGRPOTrainer):
             self._states_riding_on_scores(self.model),
         ):
             scores, entropies, _ = self._get_per_token_logps_and_entropies(
-                self.model, *_sequences(batch), compute_entropy=True, images=batch.get("images")
+                self.model, *sequences(batch), compute_entropy=True, images=batch.get("images")
             )
         assert entropies is not None
         return scores[..., 0], entropies, scores[..., 1:]
@@ -46,7 +46,7 @@ class StateReadingTrainer(EntropyGRPOTrainer):
             return SimpleNamespace(log_probs=states, entropy=None)
 
         scorer = self._scorer(self.args.fast_paths and can_share(backbone))
-        return self._run_scorer(scorer, forward, backbone, *_sequences(batch))[0]
+        return self._run_scorer(scorer, forward, backbone, *sequences(batch))[0]
 
     @contextmanager
     def keeping_loss_states(self, model: Any) -> Iterator[list[Tensor]]:
@@ -64,13 +64,6 @@ class StateReadingTrainer(EntropyGRPOTrainer):
 
         return super().watching_scores(take_states_off)
 
-    def replace_logged_advantages(self, advantages: Tensor) -> None:
-        """Put these, (rows,), in TRL's table of completions, in place of those that it has just logged."""
-        logged, ours = self._logs["advantages"], self.accelerator.gather(advantages).tolist()
-        for _ in range(min(len(ours), len(logged))):
-            logged.pop()
-        logged.extend(ours)
-
     @contextmanager
     def _states_riding_on_scores(self, model: nn.Module) -> Iterator[None]:
         outputs: list[Any] = []
@@ -86,9 +79,3 @@ class StateReadingTrainer(EntropyGRPOTrainer):
             model.register_forward_hook(attach),
         ):
             yield
-
-
-def _sequences(batch: Batch) -> tuple[Tensor, Tensor, int]:
-    ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
-    mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
-    return ids, mask, batch["completion_ids"].size(1)

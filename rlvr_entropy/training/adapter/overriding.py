@@ -9,8 +9,11 @@ from typing import Any
 def overriding(target: Any, **attributes: Any) -> Iterator[None]:
     """Give `target` other attributes until the block ends."""
     before = {name: getattr(target, name) for name in attributes}
+    inherited = attributes.keys() - vars(target).keys()
     vars(target).update(attributes)
     try:
         yield
     finally:
         vars(target).update(before)
+        for name in inherited:
+            del vars(target)[name]

@@ -13,9 +13,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.loop.logit_scale import restore_norm
 from rlvr_entropy.runs.progress import say
 from rlvr_entropy.training.adapter import loading, vllm_requests
-from rlvr_entropy.training.adapter.grpo import SeamedGRPOTrainer
+from rlvr_entropy.training.adapter.rounds import RoundSamplingTrainer
 from rlvr_entropy.training.checkpoint import store
 from rlvr_entropy.training.checkpoint.hub import withholding_prompts
 from rlvr_entropy.training.ranks import from_main, raise_on_all_ranks
@@ -37,7 +38,7 @@ def explaining_failed_save(path: Path) -> Iterator[None]:
         ) from error
 
 
-class ResumableTrainer(SeamedGRPOTrainer):
+class ResumableTrainer(RoundSamplingTrainer):
     def __init__(self, model: Any, reward_funcs: Any, args: Any, *more: Any, **kwargs: Any) -> None:
         loading.keep_kernels_local(args, model, reward_funcs)
         vllm_requests.log_in(args)
@@ -77,12 +78,7 @@ class ResumableTrainer(SeamedGRPOTrainer):
         found = from_main(lambda: store.newest_complete(folder)) if wanted is True else Path(str(wanted))
         if found is None:
             raise InputError(f"{self.args.output_dir} holds no complete checkpoint with controller state")
-        state = store.read_state(found)
-        if state is None:
-            raise InputError(
-                f"{found} is incomplete or lacks the controller's state ({store.STATE_FILE}). "
-                "Resume from another checkpoint, or give this one as the model of a new run."
-            )
+        state = store.require_state(found)
         if state["processes"] != self.args.world_size:
             raise InputError(f"{found} was saved by {state['processes']} processes; resume with as many")
         if state.get("sharded", False) != self.is_sharded:
@@ -176,9 +172,9 @@ class ResumableTrainer(SeamedGRPOTrainer):
         self._restore_scale(Path(self.state.best_model_checkpoint))
 
     def _restore_scale(self, checkpoint: Path) -> None:
-        # Sharded runs resume from their own files, which never had the scale folded in.
-        if self.logit_scale is not None and not self.is_sharded:
-            self.logit_scale.restore(load_file(next(checkpoint.rglob(_UNSCALED_FILE))))
+        # A run with no scale has no such file, nor has a sharded one, whose own files never held the scale.
+        if saved := next(checkpoint.rglob(_UNSCALED_FILE), None):
+            restore_norm(self._policy, load_file(saved))
         self.set_logit_scale((store.read_state(checkpoint) or {})["logit_scale"])
 
     def _run_epoch(self, *args: Any, **kwargs: Any) -> None:

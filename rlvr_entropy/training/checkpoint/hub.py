@@ -5,11 +5,11 @@ from typing import Any
 
 from transformers.utils.hub import hf_api
 
-from rlvr_entropy.runs.history import REPORT_FILE, SAMPLES_FILE
+from rlvr_entropy.runs.history import REPORT_FILE, SAMPLES_FILE, SUCCESS_RATES_FILE
 from rlvr_entropy.training.adapter.overriding import overriding
 
 # These quote prompts, which may be gated or private. `completions` is TRL's own log of them.
-_WITHHELD = (SAMPLES_FILE, REPORT_FILE, "completions/*", "earlier-*")
+_WITHHELD = (SAMPLES_FILE, SUCCESS_RATES_FILE, REPORT_FILE, "completions/*", "earlier-*")
 
 
 def withholding_prompts() -> AbstractContextManager[None]:

@@ -42,6 +42,17 @@ def read_state(checkpoint: Path) -> dict[str, Any] | None:
     return state if whole else None
 
 
+def require_state(checkpoint: Path) -> dict[str, Any]:
+    if not checkpoint.is_dir():
+        raise InputError(f"there is no checkpoint at {checkpoint}")
+    if (state := read_state(checkpoint)) is None:
+        raise InputError(
+            f"{checkpoint} is incomplete or lacks the controller's state ({STATE_FILE}). "
+            "Resume from another checkpoint, or give this one as the model of a new run."
+        )
+    return state
+
+
 def all_checkpoints(folder: Path) -> dict[int, Path]:
     """By step, oldest first."""
     found = (path for path in folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name))

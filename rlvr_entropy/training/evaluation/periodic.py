@@ -66,7 +66,8 @@ class PeriodicEvaluation:
     sampling: dict[str, Sampling] = field(default_factory=dict)  # for the sets that have their own
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        due = row["step"] == self.trainer.state.max_steps or (self.every and row["step"] % self.every == 0)
+        is_last = row["step"] == self.trainer.state.max_steps or self.trainer.reason_to_end
+        due = is_last or (self.every and row["step"] % self.every == 0)
         return self.measure(row["step"]) if due and self.sets else {}
 
     def measure(self, step: int) -> dict[str, Any]:

@@ -5,21 +5,23 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any
 
-from transformers import AutoTokenizer
 from trl import get_peft_config, get_quantization_config
+from trl.trainer.utils import get_callable_name
 
-from rlvr_entropy.data import ProblemSet, load_problems, shared_problems
-from rlvr_entropy.data.tasks import TASKS
+from rlvr_entropy.data import ProblemSet, shared_problems
 from rlvr_entropy.errors import InputError
 from rlvr_entropy.training import preflight
 from rlvr_entropy.training.adapter import vllm_requests
-from rlvr_entropy.training.evaluation.periodic import SAMPLING_KEYS, PeriodicEvaluation, Sampling
+from rlvr_entropy.training.config import check_set_weights
+from rlvr_entropy.training.evaluation.periodic import PeriodicEvaluation, Sampling
 from rlvr_entropy.training.job.mistakes import Mistakes
+from rlvr_entropy.training.job.problems import eval_set, set_weights, training_set, within_length
 from rlvr_entropy.training.job.recipe import Recipe, RunFields
-from rlvr_entropy.training.job.rewards import reward_function
+from rlvr_entropy.training.job.rewards import OVERLONG, overlong_penalty, reward_function
+from rlvr_entropy.training.job.tokens import count_tokens, find_tokenizer, load_tokenizer
 from rlvr_entropy.training.ppo.preflight import check_critic
+from rlvr_entropy.training.rollouts.source import check_success_reward
 
-_EVAL_KEYS = {"name", "split", "config", "columns", "limit", "relative_tolerance", "reward"} | SAMPLING_KEYS
 _NEED_TRANSFORMERS_EVALUATION = {
     "eval_strategy": ("steps", "epoch"),
     "save_strategy": ("best",),
@@ -53,6 +55,8 @@ class Job:
             recipe = recipe.with_fields(dataset_digest=f"sha256-{digest[:16]}").as_begun()
         run, args = recipe.run, recipe.trainer_config()
         args.eval_on_start = False  # transformers would look for an eval_dataset
+        with mistakes.noting():
+            problems = _fitted(problems, recipe, args)
         rewards = _rewards(run, args, problems, mistakes)
         if model := recipe.model_config().model_name_or_path:
             with mistakes.noting("model_name_or_path"):
@@ -71,20 +75,13 @@ class Job:
             with mistakes.noting():
                 sampling[name] = Sampling.of(name, spec, args, run.eval_samples)
             with mistakes.noting():
-                eval_sets[name] = _eval_set(name, spec, seed)
+                eval_sets[name] = eval_set(name, spec, seed)
         if noted is None:
             mistakes.raise_any()
         return cls(recipe, args, problems, eval_sets, sampling, rewards, _notes(recipe, problems, eval_sets))
 
     def tokenizer(self) -> Any:
-        model = self.recipe.model_config()
-        return AutoTokenizer.from_pretrained(
-            model.model_name_or_path,
-            revision=model.model_revision,
-            trust_remote_code=self.args.trust_remote_code,
-            padding_side="left",
-            truncation_side="left",
-        )
+        return load_tokenizer(self.recipe.model_config(), self.args)
 
     def trainer(self, kind: Any = None) -> Any:
         """Load the weights. `kind` is a subclass of the recipe's trainer."""
@@ -110,6 +107,7 @@ class Job:
 def _with_sound_fields(recipe: Recipe, mistakes: Mistakes) -> Recipe:
     def build(typed: dict[str, Any]) -> None:
         _check_evaluation(attempt := replace(recipe, typed=typed))
+        _check_data(attempt)
         attempt.trainer_config()
 
     return replace(recipe, typed=mistakes.without_faulty(recipe.typed, build))
@@ -119,25 +117,51 @@ def _training_set(run: RunFields, seed: int, mistakes: Mistakes) -> ProblemSet:
     """Empty if it cannot be loaded."""
     with mistakes.noting("dataset_name"):
         if mistakes.spare("dataset_"):
-            return load_problems(
-                run.dataset_name,
-                split=run.dataset_split,
-                config=run.dataset_config,
-                columns={role: name or "" for role, name in (run.dataset_columns or {}).items()},
-                seed=seed,
-                relative_tolerance=run.dataset_relative_tolerance,
-            )
+            return training_set(run, seed)
     return ProblemSet(run.dataset_name, [])
 
 
+def _fitted(problems: ProblemSet, recipe: Recipe, args: Any) -> ProblemSet:
+    """Without the prompts that are too long. The sets' weights go into `args`."""
+    run = recipe.run
+    if problems and run.max_prompt_length is not None:
+        prompts = [problem["prompt"] for problem in problems.problems]
+        lengths = count_tokens(prompts, run.system_prompt, find_tokenizer(recipe.model_config(), args), args)
+        problems = within_length(problems, lengths, run.max_prompt_length)
+    if problems and run.train_sets:
+        args.train_set_weights = set_weights(run.train_sets, problems)
+        check_set_weights(args.train_set_weights)
+    return problems
+
+
 def _rewards(run: RunFields, args: Any, problems: ProblemSet, mistakes: Mistakes) -> list[Any]:
-    rewards, count = [] if run.reward_funcs else [problems.reward], len(run.reward_funcs or []) or 1
-    for name in run.reward_funcs or []:
-        with mistakes.noting():
-            rewards.append(reward_function(name))
+    names, rewards = run.reward_funcs or [], []
+    if set(names) <= {OVERLONG}:  # a penalty alone would teach the model to say nothing
+        rewards.append(problems.reward)
+    count = len(rewards) + len(names)
+    for name in names:
+        with mistakes.noting("reward_funcs"):
+            lengths = args.max_completion_length, run.overlong_buffer
+            rewards.append(overlong_penalty(*lengths) if name == OVERLONG else reward_function(name))
     if args.reward_weights is not None and len(args.reward_weights) != count and mistakes.spare("reward_"):
         mistakes.found.append(f"there are {len(args.reward_weights)} reward_weights for {count} rewards")
+    with mistakes.noting():
+        if problems and mistakes.spare("reward_"):
+            check_success_reward(args, list(map(get_callable_name, rewards)))
     return rewards
+
+
+def _check_data(recipe: Recipe) -> None:
+    run, given = recipe.run, recipe.given
+    if run.overlong_buffer is not None and OVERLONG not in (run.reward_funcs or []):
+        raise InputError(f"overlong_buffer is for the reward {OVERLONG}: add that to reward_funcs")
+    if run.max_prompt_length is not None and run.max_prompt_length < 1:
+        raise InputError(f"max_prompt_length must be at least 1, not {run.max_prompt_length}")
+    if "train_set_weights" in given:
+        raise InputError("train_set_weights is for scripts. In a recipe, each of train_sets has its weight")
+    for key in given if run.train_sets else ():
+        if key.startswith("dataset_") and key in vars(run) and key != "dataset_digest":
+            raise InputError(f"train_sets takes the place of {key}: drop one of them")
 
 
 def _notes(recipe: Recipe, problems: ProblemSet, eval_sets: dict[str, ProblemSet]) -> list[str]:
@@ -161,15 +185,3 @@ def _check_evaluation(recipe: Recipe) -> None:
                 f"{key}: {given[key]} needs transformers' own evaluation, "
                 "but a recipe evaluates through eval_sets and eval_every; remove it"
             )
-
-
-def _eval_set(label: str, spec: str | dict[str, Any], seed: int) -> ProblemSet:
-    spec = {"name": spec} if isinstance(spec, str) else spec
-    if "name" not in spec or set(spec) - _EVAL_KEYS:
-        raise InputError(
-            f"eval_sets.{label} needs a name, and may have: {', '.join(sorted(_EVAL_KEYS - {'name'}))}"
-        )
-    unseen: dict[str, Any] = {"split": "test"} if spec["name"] in TASKS else {}
-    loading = {key: value for key, value in spec.items() if key not in {*SAMPLING_KEYS, "reward"}}
-    problems = load_problems(**unseen | loading, seed=seed)
-    return replace(problems, reward=reward_function(str(spec["reward"]))) if spec.get("reward") else problems

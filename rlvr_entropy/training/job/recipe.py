@@ -33,8 +33,11 @@ class RunFields:
     dataset_columns: dict[str, str | None] | None = None
     dataset_relative_tolerance: float | None = None
     dataset_digest: str | None = None  # filled in, so that an edited file makes a different run
+    train_sets: dict[str, str | dict[str, Any]] | None = None  # several, in place of dataset_name
+    max_prompt_length: int | None = None  # tokens; longer training problems are left out
     system_prompt: str | None = None
     reward_funcs: list[str] | None = None
+    overlong_buffer: int | None = None  # tokens, for overlong_penalty. Unset: a fifth of a completion's limit
     eval_sets: dict[str, str | dict[str, Any]] | None = None
     eval_every: int | None = None  # unset: only after the last step
     eval_samples: int = 8

@@ -16,7 +16,7 @@ from rlvr_entropy.runs.history import HISTORY_FILE, SAMPLES_FILE, iter_history
 from rlvr_entropy.runs.progress import Progress, say
 from rlvr_entropy.runs.signals import STOPPED_EARLY, StopRequest, catching_stops
 from rlvr_entropy.training.adapter.saving import explaining_failed_save
-from rlvr_entropy.training.checkpoint.store import all_checkpoints, newest_complete, read_state
+from rlvr_entropy.training.checkpoint.store import all_checkpoints, newest_complete, read_state, require_state
 from rlvr_entropy.training.job.prepare import Job
 from rlvr_entropy.training.ranks import from_main, on_any_rank, raise_on_all_ranks
 
@@ -43,7 +43,8 @@ def run_job(job: Job) -> Any:
 
         trainer.remove_callback(PrinterCallback)
         if is_main:
-            say(f"Resuming from {checkpoint}" if checkpoint else f"Training in {folder}")
+            origin = f", as a branch from {job.args.branch_from}" if job.args.branch_from else ""
+            say(f"Resuming from {checkpoint}" if checkpoint else f"Training in {folder}{origin}")
             trainer.add_callback(_Display(trainer, stack))
         with request.passed_to(trainer.request_stop):
             trainer.train(checkpoint)
@@ -80,6 +81,9 @@ def _check_can_go_on(folder: Path, args: Any) -> None:
             f"{folder} holds a trained model and no checkpoint to resume, so training would start again "
             "and overwrite it. Set another output_dir"
         )
+    if start is None and args.branch_from:
+        require_state(start := Path(args.branch_from))
+        folder = start.parent
     step = next((at for at, path in all_checkpoints(folder).items() if path == start), 0)
     if 0 < args.max_steps < step:
         raise InputError(

@@ -51,6 +51,8 @@ class EntropyPPOConfig(EntropyGRPOConfig):
         self._check_numbers()
         self._check_critic()
         self._check_hardware()
+        if self.advantage != "grpo":
+            raise InputError("PPO's advantages come from its critic: drop advantage, or use GRPO")
         if self.entropy_variance_source is None:
             self.entropy_variance_source = "critic" if self.critic_distributional else "reward"
         with self._groups_of_one_allowed():
@@ -123,6 +125,8 @@ class EntropyPPOConfig(EntropyGRPOConfig):
             )
 
     def _check_objective(self) -> None:
+        if self.dynamic_sampling or self.problem_selection:
+            raise InputError("PPO compares no groups, so dynamic_sampling and problem_selection need GRPO")
         if self.scale_rewards not in ("batch", "none"):
             raise InputError(
                 f"PPO compares no groups: scale_rewards is `batch` or `none`, not {self.scale_rewards!r}"
