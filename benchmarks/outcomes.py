@@ -10,7 +10,6 @@ Stop it and it resumes. Each half of the problems is judged at the temperature t
 
 import argparse
 import json
-import math
 import multiprocessing
 import shutil
 from collections import ChainMap
@@ -20,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from regimes import ON_THE_MINIATURE, REGIMES, Fields, model_folder
 from scipy.stats import ttest_1samp
 from transformers import PrinterCallback
@@ -37,6 +37,7 @@ TEST_SEEDS = [2001, 2002, 2003, 2004, 2005, 2006]  # nothing is tuned on these
 TUNING_SEEDS = [1]
 TEMPERATURES = [0.3, 0.6, 1.0, 1.5, 2.0]
 SAMPLES = 8
+MODELS = Path("runs/miniatures")
 FIGURES = ("greedy", "pass@1", "pass@8")
 
 # Each takes its main setting, which follows an @ in an arm's name.
@@ -57,8 +58,8 @@ TRIALS = {"trl_rule": (0.1, 0.2, 0.4), "clip_higher": (0.28, 0.4, 0.8), "entrocr
 ARMS = ["default", "share@0.6", "trl_rule@0.2", "clip_higher@0.28", "entrocraft@0.2"]
 
 
-def train_and_evaluate(name: str, arm: str, seed: int, output: Path, budget: float = math.inf) -> None:
-    """With a `budget` of sampled tokens, the run ends there and leaves only its history."""
+def train_and_evaluate(name: str, arm: str, seed: int, output: Path, short: bool = False) -> None:
+    """A short run ends at the regime's last mark, and its end is judged by greedy accuracy alone."""
     regime, folder = REGIMES[name], output / name / f"{arm}-{seed}"
     parts = [part.split("@") for part in arm.split("+")]
     fields = ChainMap(*(SETTINGS[name](*map(float, value)) for name, *value in parts))
@@ -74,7 +75,7 @@ def train_and_evaluate(name: str, arm: str, seed: int, output: Path, budget: flo
     )
     problems = regime.train()
     trainer = getattr(rlvr_entropy, f"Entropy{algorithm}Trainer")(
-        model_folder(regime.model, output / "models"),
+        model_folder(regime.model, MODELS),
         regime.reward or problems.reward,
         args,
         problems.to_dataset(),
@@ -100,7 +101,7 @@ def train_and_evaluate(name: str, arm: str, seed: int, output: Path, budget: flo
     def at_marks(row: Fields) -> Fields:
         before = sum(each["sampled_tokens"] for each in iter_history(folder / "run" / HISTORY_FILE))
         after = before + row["sampled_tokens"]
-        trainer.control.should_training_stop |= after >= budget
+        trainer.control.should_training_stop |= short and after >= regime.marks[-1]
         crossed = [mark for mark in regime.marks if before < mark <= after]
         return {f"greedy/{mark}": judge(samples=0).metrics["greedy"] for mark in crossed}
 
@@ -108,7 +109,7 @@ def train_and_evaluate(name: str, arm: str, seed: int, output: Path, budget: flo
         trainer.recorder.extenders.append(at_marks)
     trainer.train(newest_complete(folder / "run"))
 
-    result = judge(samples=SAMPLES if budget == math.inf else 0)
+    result = judge(samples=0 if short else SAMPLES)
     shutil.copy(folder / "run" / HISTORY_FILE, folder)
     with replacing(folder / "right.json") as file:
         json.dump({tally.temperature: tally.right for tally in result.tallies}, file)
@@ -125,6 +126,7 @@ def scores(folder: Path) -> Fields:
         "pass@1": _at_best_temperature(counts / SAMPLES),
         "pass@8": _at_best_temperature(counts > 0),
         "rewards": measures.trailing_mean([row["reward"] for row in rows])[measures.WINDOW - 1 :],
+        "reward": np.mean([row["reward"] for row in rows[-20:]]),
         "entropy": entropy[-20:].mean(),
         "acting": np.mean([row.get("acting", False) for row in rows]),
     }
@@ -142,39 +144,61 @@ def steps_to_half(run: Fields, baseline: Fields) -> int:
     return measures.WINDOW + int(np.append(run["rewards"] >= half, True).argmax())
 
 
+def difference(figures: ArrayLike, baselines: ArrayLike) -> str:
+    """In points, with a paired 95% interval."""
+    points = 100 * np.subtract(figures, baselines)
+    if not np.ptp(points):
+        return f"{points.mean():+.1f}"
+    return "{:+.1f} ({:.1f} to {:.1f})".format(points.mean(), *ttest_1samp(points, 0).confidence_interval())
+
+
 def print_regime(name: str, arms: dict[str, list[Fields]]) -> None:
     baselines = arms["none"]
     print(
-        f"\n| {name} | {' | '.join(FIGURES)} | steps to half | last entropy | acting | held | lowest held |"
+        f"\n| {name} | {' | '.join(FIGURES)} | steps to half | reward | entropy | acting | held | lowest held |"
     )
     for arm, runs in arms.items():
         pairs, cells = list(zip(runs, baselines, strict=True)), []
         for key in FIGURES:
-            points = [100 * (run[key] - none[key]) for run, none in pairs]
-            cell = (
-                f"{np.mean([run[key] for run in runs]):.3f}" if arm == "none" else f"{np.mean(points):+.1f}"
-            )
-            if len(set(points)) > 1:
-                cell += " ({:.1f} to {:.1f})".format(*ttest_1samp(points, 0).confidence_interval())
-            cells.append(cell)
+            own, others = ([run[key] for run in each] for each in (runs, baselines))
+            cells.append(f"{np.mean(own):.3f}" if arm == "none" else difference(own, others))
         cells.append(f"{np.mean([steps_to_half(*pair) for pair in pairs]):.0f}")
-        cells += [f"{np.mean([run[key] for run in runs]):.2f}" for key in ("entropy", "acting", "held")]
+        cells += [
+            f"{np.mean([run[key] for run in runs]):.2f}" for key in ("reward", "entropy", "acting", "held")
+        ]
         cells.append(f"{min(run['held'] for run in runs):.2f}")
         print(f"| {arm} | {' | '.join(cells)} |")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument(
-        "arms", nargs="*", default=ARMS, help=f"NAME or NAME@VALUE, of: {', '.join(SETTINGS)}"
-    )
-    parser.add_argument("--regimes", nargs="+", choices=REGIMES, default=list(ON_THE_MINIATURE))
+def is_done(name: str, arm: str, seed: int, output: Path, short: bool = False) -> bool:
+    return (output / name / f"{arm}-{seed}" / "right.json").exists()
+
+
+def train_all(runs: list[tuple], jobs: int) -> None:
+    """Each run is the arguments of `train_and_evaluate`."""
+    disable_progress_bar()
+    waiting = [run for run in runs if not is_done(*run)]
+    context = multiprocessing.get_context("spawn" if torch.cuda.is_available() else "fork")
+    with context.Pool(jobs, torch.set_num_threads, (1,)) as pool:
+        for name in {run[0] for run in waiting}:
+            pool.apply(model_folder, (REGIMES[name].model, MODELS))
+        pool.starmap(train_and_evaluate, waiting, chunksize=1)
+
+
+def arguments(text: str, arms: list[str], regimes: list[str], usual: list[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=text, formatter_class=argparse.RawDescriptionHelpFormatter)
+    names = ", ".join(SETTINGS)
+    parser.add_argument("arms", nargs="*", default=arms, help=f"NAME or NAME@VALUE, joined by +, of: {names}")
+    parser.add_argument("--regimes", nargs="+", choices=regimes, default=usual)
     parser.add_argument("--seeds", type=int, nargs="+", default=TEST_SEEDS)
-    parser.add_argument("--trials", action="store_true")
     parser.add_argument("--output", type=Path, default=Path("runs/outcomes"))
     parser.add_argument("--jobs", type=int, default=2)
+    return parser
+
+
+def main() -> None:
+    parser = arguments(__doc__, ARMS, list(REGIMES), list(ON_THE_MINIATURE))
+    parser.add_argument("--trials", action="store_true")
     options = parser.parse_args()
     if options.trials:
         options.arms = [f"{name}@{value}" for name, values in TRIALS.items() for value in values]
@@ -185,19 +209,10 @@ def main() -> None:
         name: [arm for arm in dict.fromkeys(["none", *options.arms]) if name == "reuse" or "clip_" not in arm]
         for name in options.regimes
     }
-    waiting = [
-        (name, arm, seed, options.output)
-        for seed in options.seeds
-        for name in arms
-        for arm in arms[name]
-        if not (options.output / name / f"{arm}-{seed}" / "right.json").exists()
+    runs = [
+        (name, arm, seed, options.output) for seed in options.seeds for name in arms for arm in arms[name]
     ]
-    disable_progress_bar()
-    context = multiprocessing.get_context("spawn" if torch.cuda.is_available() else "fork")
-    with context.Pool(options.jobs, torch.set_num_threads, (1,)) as pool:
-        for name in arms:
-            pool.apply(model_folder, (REGIMES[name].model, options.output / "models"))
-        pool.starmap(train_and_evaluate, waiting, chunksize=1)
+    train_all(runs, options.jobs)
     print("In points against `none`, with paired 95% intervals over the seeds.")
     for name in arms:
         folder = options.output / name

@@ -127,7 +127,9 @@ class Regime:
 
 ON_THE_MINIATURE = {
     "sums": Regime(),
-    "sparse": Regime("sharp", _SMALL | {"max_steps": 200}, _rare_sums, _rare_sums),
+    "sparse": Regime(
+        "sharp", _SMALL | {"max_steps": 200}, _rare_sums, _rare_sums, marks=(10_000, 15_000, 20_000)
+    ),
     "reuse": Regime(fields=_SMALL | {"steps_per_generation": 16, "max_steps": 160}),
     "variety": Regime(reward=variety_reward),
     "mixed": Regime(fields=_SMALL | {"per_device_train_batch_size": 8}, train=_sums_and_word_problems),
@@ -140,6 +142,7 @@ ON_THE_MINIATURE = {
     ),
 }
 REGIMES = ON_THE_MINIATURE | {
+    "frozen": Regime(fields=_SMALL | {"learning_rate": 0.0, "max_steps": 50}),
     "reuse_4": Regime(fields=_SMALL | {"steps_per_generation": 4, "max_steps": 160}),
     "addition": Regime(
         "HuggingFaceTB/SmolLM2-135M-Instruct",

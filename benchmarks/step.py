@@ -14,6 +14,7 @@ import resource
 import tempfile
 import time
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -32,16 +33,19 @@ TRAINING = {
     "trl-continuous": {"use_transformers_continuous_batching": True},
     "none": _NONE,
     "auto": _CONTROL,
+    "experimental": _NONE | {"experimental_gpu_paths": True},  # on a GPU, all of our arms are
     "ppo-plain": _CONTROL | {"critic_warmup_steps": 0, "fast_paths": False},
     "ppo": _CONTROL | {"critic_warmup_steps": 0},
 }
 # Each is the first arm without one fast path, which this value switches off.
 ABLATIONS = {
-    "no-sampler": ("_has_fast_sampler", False),
-    "no-skipping": ("_skips_rows", lambda _: False),
-    "no-regrouping": ("_should_regroup", lambda *_: False),
-    "no-packing": ("_packs", False),
-    "no-cpu-head": ("_has_cpu_head", False),
+    "no-sampler": ("FastGRPOTrainer._has_fast_sampler", False),
+    "no-skipping": ("FastGRPOTrainer._skips_rows", lambda _: False),
+    "no-regrouping": ("FastGRPOTrainer._should_regroup", lambda *_: False),
+    "no-packing": ("FastGRPOTrainer._packs", False),
+    "no-cpu-head": ("FastGRPOTrainer._has_cpu_head", False),
+    "no-compiling": ("compiled_layers", lambda _: nullcontext()),
+    "no-kept-activations": ("checkpointing_when_full", lambda *_: nullcontext()),
 }
 EVALUATION = ("eval-generate", "eval")
 PHASES = ("sampling", "rewards", "scoring", "optimizer")
@@ -75,13 +79,13 @@ def main() -> None:
 
     first = steps[options.arms[0]]
     columns = (*PHASES, "tokens", "peak MiB")
-    print(f"{'':18}{'s/step':>8}{'time ratio (range)':>22}", *(f"{name:>9}" for name in columns))
+    print(f"{'':20}{'s/step':>8}{'time ratio (range)':>22}", *(f"{name:>9}" for name in columns))
     for arm, taken in steps.items():
         ratios = [ours["all"] / theirs["all"] for ours, theirs in zip(taken, first, strict=True)]
         spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         whole, *phases, tokens = (median(step[key] for step in taken) for key in ("all", *PHASES, "tokens"))
         split = (f"{seconds:9.2f}" for seconds in phases)
-        print(f"{arm:18}{whole:8.2f}{spread:>22}", *split, f"{tokens:9.0f} {taken[-1]['peak'] / 2**20:9.0f}")
+        print(f"{arm:20}{whole:8.2f}{spread:>22}", *split, f"{tokens:9.0f} {taken[-1]['peak'] / 2**20:9.0f}")
 
 
 def take_turns(arms: list[str], options: argparse.Namespace) -> dict[str, list[dict[str, float]]]:
@@ -165,7 +169,7 @@ def train(arm: str, options: argparse.Namespace, watch: Stopwatch) -> None:
 
     if arm in ABLATIONS:
         target, value = ABLATIONS[arm]
-        patch(f"rlvr_entropy.training.adapter.fast_grpo.FastGRPOTrainer.{target}", value).start()
+        patch(f"rlvr_entropy.training.adapter.fast_grpo.{target}", value).start()
     folder, arm = options.folder / arm, options.arms[0] if arm in ABLATIONS else arm
     shape, fields = SHAPES[options.shape], TRAINING[arm]
     package, name = trl, "GRPO"

@@ -1,10 +1,12 @@
 """Peak memory and disk, by counting tensors. Every completion is taken to reach its limit."""
 
+import math
 from dataclasses import dataclass, replace
 
 from rlvr_entropy.planning.cards import Card
 from rlvr_entropy.planning.network import Network
 from rlvr_entropy.planning.workload import Workload
+from rlvr_entropy.training.fast.memory import RESERVED_SHARE
 
 GIB = 2**30
 _CUDA_CONTEXT, _ALLOCATOR_SLACK = 1.0 * GIB, 1.08  # what a card holds beside the tensors
@@ -40,11 +42,18 @@ def estimate_memory(work: Workload, card: Card) -> Memory:
     if work.processes > 1 and not work.stage:  # DDP's buckets
         resident += _gradients(policy)
     gradients = _gradients(policy) / _shards(work, 2)
-    training = _training(work, policy, gradients)
+    training = _training(work, policy, gradients, args.activation_checkpointing)
+    if (
+        args.experimental_gpu_paths and work.shares_prompts and not work.stage
+    ):  # it keeps what it has room for
+        room = math.inf if work.on_cpu else max((1 - RESERVED_SHARE) * card.memory_gib * GIB - resident, 0)
+        training = min(_training(work, policy, gradients, checkpointing=False), training + room)
     if work.critic:  # never sharded, and its loss joins the policy's in one backward pass
         resident += work.critic.stored_bytes + _optimizer(work.critic, "adamw")
         gradients += _gradients(work.critic)
-        training += _training(work, work.critic, _gradients(work.critic), has_head=False)
+        training += _training(
+            work, work.critic, _gradients(work.critic), args.activation_checkpointing, has_head=False
+        )
 
     if work.sampler == "vllm":
         engine = args.vllm_gpu_memory_utilization * card.memory_gib * GIB
@@ -103,9 +112,11 @@ def _optimizer(network: Network, name: str) -> float:
     return moments * size * network.trained
 
 
-def _training(work: Workload, network: Network, gradients: float, has_head: bool = True) -> float:
+def _training(
+    work: Workload, network: Network, gradients: float, checkpointing: bool, has_head: bool = True
+) -> float:
     """The larger of the backward pass's start, with every activation, and its end, with every gradient."""
-    size, checkpointing = work.compute_size(network), work.args.activation_checkpointing
+    size = work.compute_size(network)
     tokens, length = _micro_batch_tokens(work)
     in_layer = _saved_by_layer(network, size, length)
     # With checkpointing: each layer's input, and one layer with the gradients that flow through it.

@@ -77,7 +77,7 @@ class EntropyGRPOConfig(GRPOConfig):
     branch_from: str | None = option("Another run's checkpoint, from which this one goes on.")
 
     fast_paths: bool = option("Skip repeated work where the result stays the same.", True)
-    experimental_gpu_paths: bool = option("On a GPU, also take fast paths that have never run on one.", False)
+    experimental_gpu_paths: bool = option("Also take the fast paths that have never run on a GPU.", False)
 
     def __post_init__(self) -> None:
         # TRL's default of bf16 raises where there is no GPU, unless the CPU is asked for by name.

@@ -5,6 +5,7 @@ import torch
 
 from rlvr_entropy.training.fast.drawing import Distribution
 from rlvr_entropy.training.fast.eligibility import SHARING_MODELS
+from rlvr_entropy.training.fast.memory import room_for_activations
 from rlvr_entropy.training.job.prepare import Job
 from rlvr_entropy.training.job.recipe import Recipe
 from tests.training.fast.comparing import on_the_same_completions
@@ -37,7 +38,7 @@ def test_cuda_graphs_draw_what_the_plain_steps_draw(distribution):
     [{}, {"gradient_checkpointing": True, "bf16": True}, {"use_peft": True, "num_iterations": 2}],
     ids=str,
 )
-def test_skipped_and_packed_rows_give_the_plain_gradient(miniature, tmp_path, fields):
+def test_skipped_packed_and_compiled_rows_give_the_plain_gradient(miniature, tmp_path, fields):
     reward = {
         "reward_funcs": ["tests.training.fast.comparing:one_group_varies"],
         "entropy_controller": "none",
@@ -54,6 +55,12 @@ def test_skipped_and_packed_rows_give_the_plain_gradient(miniature, tmp_path, fi
     )
     assert relative_gap(torch.cat(fast.gradients), torch.cat(plain.gradients)) < 5e-2
     assert len(fast.trained) < len(plain.trained)
+
+
+@pytest.mark.parametrize("reserved", [0.0, 1.0])
+def test_activations_are_kept_only_outside_the_reserve(monkeypatch, reserved):
+    monkeypatch.setattr("rlvr_entropy.training.fast.memory.RESERVED_SHARE", reserved)
+    assert room_for_activations(small_model().cuda())() == (not reserved)
 
 
 def test_the_sampler_follows_the_weights_and_the_scale_through_a_resume(miniature, tmp_path):

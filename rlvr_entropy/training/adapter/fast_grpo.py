@@ -16,7 +16,9 @@ from rlvr_entropy.runs.progress import say
 from rlvr_entropy.training.adapter.attention import replaceable_attention
 from rlvr_entropy.training.adapter.overriding import overriding
 from rlvr_entropy.training.fast import eligibility, generating
+from rlvr_entropy.training.fast.compiling import compiled_layers
 from rlvr_entropy.training.fast.drawing import Distribution
+from rlvr_entropy.training.fast.memory import checkpointing_when_full, room_for_activations
 from rlvr_entropy.training.fast.sampler import Completion, FastSampler
 from rlvr_entropy.training.fast.scoring import Scorer
 from rlvr_entropy.training.ranks import on_any_rank
@@ -222,9 +224,13 @@ class FastGRPOTrainer(GRPOTrainer):
         return self._all_paths and not self.args.torch_compile
 
     def _run_scorer(self, scorer: Scorer, model: Any, backbone: Any, *sequences: Any) -> Any:
-        if scorer.pack and torch.is_grad_enabled():
-            self._until_backward_ends.enter_context(replaceable_attention(backbone))
-        with self.accelerator.autocast():
+        with ExitStack() as stack:
+            if scorer.pack and torch.is_grad_enabled():
+                self._until_backward_ends.enter_context(replaceable_attention(backbone))
+                if self.args.experimental_gpu_paths and not self.is_sharded:
+                    self._until_backward_ends.enter_context(compiled_layers(backbone))
+                    stack.enter_context(checkpointing_when_full(backbone, room_for_activations(backbone)))
+            stack.enter_context(self.accelerator.autocast())
             return scorer(model, backbone, *sequences)
 
     def _backbone(self, model: Any) -> Any:

@@ -1,6 +1,5 @@
 """Sampling completions through a model's own layers, with no work on padding, copies or finished rows."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from rlvr_entropy.training.fast.cuda_graph import CudaGraphStep
 from rlvr_entropy.training.fast.drawing import Distribution
 from rlvr_entropy.training.fast.generating import weights_cast_once
 from rlvr_entropy.training.fast.kv_cache import KVCache
+from rlvr_entropy.training.fast.memory import free_bytes
 
 Step = Callable[[], None]
 
@@ -65,7 +65,7 @@ class FastSampler:
         head_width = self.model.get_decoder().layers[0].self_attn.head_dim
         cached = 2 * config.num_hidden_layers * config.num_key_value_heads * head_width * length
         row = cached * (self.autocast or self.model.dtype).itemsize + _BYTES_PER_LOGIT * config.vocab_size
-        return int(_MEMORY_SHARE * _free_bytes(self.model.device) / row)
+        return int(_MEMORY_SHARE * free_bytes(self.model.device) / row)
 
 
 class _Batch:
@@ -141,13 +141,6 @@ class _Batch:
             Completion(*(values[:length] for values in row))
             for length, *row in zip(lengths, *tables, strict=True)
         ]
-
-
-def _free_bytes(device: torch.device) -> int:
-    if device.type != "cuda":
-        return sys.maxsize  # the host's is shared, and changes from moment to moment
-    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + unused
 
 
 @contextmanager
