@@ -154,9 +154,17 @@ def difference(figures: ArrayLike, baselines: ArrayLike) -> str:
 
 def print_regime(name: str, arms: dict[str, list[Fields]]) -> None:
     baselines = arms["none"]
-    print(
-        f"\n| {name} | {' | '.join(FIGURES)} | steps to half | reward | entropy | acting | held | lowest held |"
+    columns = (
+        name,
+        *FIGURES,
+        "steps to half",
+        "last reward",
+        "last entropy",
+        "acting",
+        "held",
+        "lowest held",
     )
+    print(f"\n| {' | '.join(columns)} |")
     for arm, runs in arms.items():
         pairs, cells = list(zip(runs, baselines, strict=True)), []
         for key in FIGURES:

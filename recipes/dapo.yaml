@@ -1,6 +1,7 @@
 # DAPO as published (arXiv 2503.14476), on a 7B base model in place of the paper's 32B. For 8 GPUs with 80 GB:
 #   accelerate launch --config_file recipes/accelerate/fsdp2.yaml -m rlvr_entropy train dapo
-# The weight decay and the limit on sampling come from verl's script for the paper, and the length from its 7B script.
+# The weight decay and the limit on sampling come from verl's script for the paper, and the number of rollouts from
+# its script for a 7B model. Our verifier takes the place of the paper's.
 # It has run only with a tiny model and a small batch on a CPU. Try it with --dry-run and --probe first.
 model_name_or_path: Qwen/Qwen2.5-7B
 dataset_name: BytedTsinghua-SIA/DAPO-Math-17k
@@ -38,7 +39,8 @@ save_steps: 16
 
 use_vllm: true
 vllm_mode: colocate
-vllm_gpu_memory_utilization: 0.45
+vllm_gpu_memory_utilization: 0.6
+vllm_enable_sleep_mode: true
 vllm_max_model_length: 22528
 vllm_importance_sampling_correction: false
 

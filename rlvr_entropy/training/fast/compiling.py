@@ -16,7 +16,7 @@ def compiled_layers(backbone: Any) -> Iterator[None]:
     parts = (getattr(layer, name) for layer in backbone.layers for name in _PARTS)
     plain = [part for part in parts if "forward" not in vars(part)]  # others may have put their own there
     for part in plain:
-        part.forward = partial(_compiled_forward(type(part)), part)
+        part.forward = partial(_compiled(type(part).forward), part)
     try:
         yield
     finally:
@@ -25,5 +25,5 @@ def compiled_layers(backbone: Any) -> Iterator[None]:
 
 
 @cache
-def _compiled_forward(kind: Any) -> Callable[..., Any]:
-    return torch.compile(kind.forward, dynamic=True)
+def _compiled(forward: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(forward, dynamic=True)

@@ -69,6 +69,8 @@ def within_length(problems: ProblemSet, lengths: list[int], limit: int) -> Probl
         raise InputError(
             f"max_prompt_length is {limit:,}, but the shortest prompt has {min(lengths):,} tokens"
         )
+    if len(kept) == len(problems):
+        return problems
     note = f"max_prompt_length {limit:,} left out {len(problems) - len(kept):,} of {len(problems):,} problems"
     return replace(problems, problems=kept, notes=[*problems.notes, note])
 
@@ -92,7 +94,8 @@ def _load(label: str, entry: Entry, own_keys: Collection[str], seed: int, task_s
 def _by_set(rewards: dict[str, Callable[..., Any]]) -> Callable[..., list[Any]]:
     def set_reward(**given: Any) -> list[Any]:
         """Each completion is graded by the reward of its own set."""
-        labels, found = given[SET_COLUMN], {}
+        labels = given[SET_COLUMN]
+        found: dict[int, Any] = {}
         for label in dict.fromkeys(labels):
             rows = [row for row, each in enumerate(labels) if each == label]
             own = {key: [v[row] for row in rows] if isinstance(v, list) else v for key, v in given.items()}
