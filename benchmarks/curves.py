@@ -1,67 +1,46 @@
-"""The docs' pictures of entropy, from the runs of comparison.py.
+"""The manual's picture, from the runs of `outcomes.py default --regimes addition`.
 
-python benchmarks/curves.py runs/comparison docs
+python benchmarks/curves.py runs/outcomes/addition docs/addition.png
 """
 
+import json
 import sys
 from pathlib import Path
 
-from comparison import RIVALS
-from matplotlib.axes import Axes
+import numpy as np
 from matplotlib.figure import Figure
 
-from rlvr_entropy.runs.logs import RunLog, read_runs
-from rlvr_entropy.runs.measures import limits, trailing_mean
+from rlvr_entropy.runs.logs import read_runs
+from rlvr_entropy.runs.measures import trailing_mean
 
-BLUE, GREY = "#1565c0", "#707070"
-STEPS = "step (bold: mean of the last 10)"
-
-
-def with_and_without(controlled: RunLog, uncontrolled: RunLog) -> Figure:
-    figure = Figure(figsize=(9, 2.9), layout="constrained")
-    entropy, reward = figure.subplots(1, 2)
-    shade_target(entropy, controlled)
-    for run, colour, label in ((controlled, BLUE, "default control"), (uncontrolled, GREY, "no control")):
-        draw(entropy, run, "entropy", colour, label)
-        draw(reward, run, "reward", colour, label)
-    for axes, title in ((entropy, "Token entropy (nats)"), (reward, "Reward")):
-        axes.set(xlabel=STEPS, ylim=(0, None))
-        axes.set_title(title, loc="left")
-    entropy.legend(frameon=False, ncols=3, fontsize="small", columnspacing=1, handlelength=1.2)
-    return figure
+ARMS = {"default": ("#1565c0", "the default"), "none": ("#707070", "no control")}
 
 
-def every_law(runs: dict[str, list[RunLog]]) -> Figure:
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
-    for axes, (law, seeds) in zip(
-        figure.subplots(2, 4, sharex=True, sharey=True).flat, runs.items(), strict=True
+def main(runs: Path, output: Path) -> None:
+    figure = Figure(figsize=(10, 2.9), layout="constrained")
+    entropy, signal, solved = figure.subplots(1, 3)
+    for arm, (colour, label) in ARMS.items():
+        folders = sorted(runs.glob(f"{arm}-*"))
+        logs = [read_runs(folder)[0] for folder in folders]
+        counts = [json.loads((folder / "right.json").read_text()) for folder in folders]
+        sampled = [each for each in counts[0] if float(each)]
+        for axes, x, seeds in (
+            (entropy, logs[0].step, [trailing_mean(log.entropy) for log in logs]),
+            (signal, logs[0].step, [trailing_mean(1 - log.columns["no_signal_share"], 40) for log in logs]),
+            (solved, list(map(float, sampled)), [[np.mean(np.sign(c[t])) for t in sampled] for c in counts]),
+        ):
+            axes.plot(x, np.transpose(seeds), color=colour, lw=0.6, alpha=0.35)
+            axes.plot(x, np.mean(seeds, axis=0), color=colour, lw=2, label=label)
+    for axes, title, x in (
+        (entropy, "Token entropy (nats)", "step"),
+        (signal, "Share of groups whose rewards differ", "step"),
+        (solved, "The trained model's pass@8", "temperature"),
     ):
-        shade_target(axes, seeds[0])
-        for run, colour in zip(seeds, (BLUE, "#d55e00", "#009e73"), strict=True):
-            draw(axes, run, "entropy", colour, run.name.rpartition("-")[2])
-        axes.set(ylim=(0, 1.5))
-        axes.set_title(law, loc="left")
-    figure.axes[0].legend(frameon=False, fontsize="small")
-    figure.supxlabel(STEPS, fontsize="medium")
-    figure.supylabel("Token entropy (nats)", fontsize="medium")
-    return figure
-
-
-def shade_target(axes: Axes, run: RunLog) -> None:
-    axes.fill_between(run.step, *limits(run.target), color="#d5e5f7", lw=0, label="target ±10%")
-
-
-def draw(axes: Axes, run: RunLog, series: str, colour: str, label: str) -> None:
-    values = getattr(run, series)
-    axes.plot(run.step, values, color=colour, lw=0.6, alpha=0.3)
-    axes.plot(run.step, trailing_mean(values), color=colour, lw=1.6, label=label)
-    axes.spines[["top", "right"]].set_visible(False)
-
-
-def main(comparison: Path, output: Path) -> None:
-    runs = {law: [read_runs(run)[0] for run in sorted(comparison.glob(f"{law}-*"))] for law in RIVALS}
-    with_and_without(runs["auto"][0], runs["none"][0]).savefig(output / "quickstart.png", dpi=110)
-    every_law(runs).savefig(output / "comparison.png", dpi=100)
+        axes.set(xlabel=x, ylim=(0, None))
+        axes.set_title(title, loc="left")
+        axes.spines[["top", "right"]].set_visible(False)
+    entropy.legend(frameon=False, fontsize="small")
+    figure.savefig(output, dpi=110)
 
 
 if __name__ == "__main__":

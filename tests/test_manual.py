@@ -80,7 +80,7 @@ def test_the_pages_in_turn(first_pages_files, miniature, tmp_path, subtests):
                 follow(page.read_text(), miniature)
     assert "entropy_controller" in (tmp_path / "comparing/compare.html").read_text()
     branch = read_history(tmp_path / "comparing/runs/branch/history.jsonl")
-    assert [row["entropy_target"] == 0.8 for row in branch] == [False] * 4 + [True]
+    assert [row["entropy_target"] == 0.8 for row in branch] == [True]
     (own,) = tmp_path.glob("loop/runs/quickstart-*/history.jsonl")
     assert read_history(own)[-1]["actuator"] == "my_control:SquareRootBonus"
 

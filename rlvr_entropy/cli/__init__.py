@@ -12,12 +12,12 @@ from types import ModuleType
 from rlvr_entropy.errors import InputError
 
 COMMANDS = {
-    "train": "train a model with GRPO or PPO while its entropy is held",
+    "train": "train a model with GRPO or PPO under entropy control",
     "sweep": "train a grid of settings over seeds, and compare them",
     "submit": "send train, sweep or dsac to SLURM",
     "eval": "measure a model's greedy accuracy and pass@k",
     "grade": "grade a file of completions against their golds",
-    "simulate": "run a controller on a simulated plant",
+    "simulate": "try entropy control on a plant: a small fitted model of training",
     "calibrate": "fit a plant to training logs",
     "tune": "search a law's gains on a fitted plant",
     "reproduce": "redo the stability study's tables and figures",
@@ -63,7 +63,7 @@ def parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
 def _command_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rlvr-entropy",
-        description="RL with verifiable rewards, with token entropy held on target.",
+        description="RL with verifiable rewards, with a floor under token entropy.",
         epilog="example: rlvr-entropy train quickstart",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

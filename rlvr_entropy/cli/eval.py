@@ -98,10 +98,11 @@ def _save_and_show(args: argparse.Namespace, output: Path, so_far: "Evaluation")
     }
     with replacing(output) as file:
         file.writelines(json.dumps(row | about) + "\n" for row in so_far.completions)
+    split = f" ({name})" if (name := _split(args)) else ""
     lines = [
         f"At temperature {newest.temperature:g}"
         if newest.temperature
-        else f"{args.model} on {len(newest.right):,} problems of {args.dataset}, with 95% intervals"
+        else f"{args.model} on {len(newest.right):,} problems of {args.dataset}{split}, with 95% intervals"
     ]
     metrics = newest.metrics()
     for name in newest.scores():
@@ -110,15 +111,20 @@ def _save_and_show(args: argparse.Namespace, output: Path, so_far: "Evaluation")
     print(*lines, sep="\n", file=sys.stderr if args.json else sys.stdout, flush=True)
 
 
+def _split(args: argparse.Namespace) -> str | None:
+    from rlvr_entropy.data.tasks import TASKS
+
+    return args.split or ("test" if args.dataset in TASKS else None)
+
+
 def _problems(args: argparse.Namespace) -> "ProblemSet":
     from rlvr_entropy.data import load_problems
-    from rlvr_entropy.data.tasks import TASKS
 
     if not all("=" in pair for pair in args.columns):
         raise InputError("write --columns as ROLE=NAME, such as --columns prompt=task answer=target")
     return load_problems(
         args.dataset,
-        split=args.split or ("test" if args.dataset in TASKS else None),
+        split=_split(args),
         config=args.config,
         columns=dict(pair.split("=", 1) for pair in args.columns),
         seed=args.seed,

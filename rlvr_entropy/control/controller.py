@@ -122,16 +122,17 @@ class Controller:
             "state": {key: np.asarray(value).tolist() for key, value in self._state.items()},
         }
 
-    def load_state_dict(self, saved: dict[str, Any], branching: bool = False) -> None:
-        """When `branching` from another law, only the count of steps and the starting entropy carry over."""
+    def load_state_dict(self, saved: dict[str, Any], afresh: bool = False) -> None:
+        """`afresh` takes only what was measured: the steps, the starting entropy and its recent means."""
         if saved.get("version") == 1:
             saved = self._from_version_1(saved)
         if saved.get("version") != STATE_VERSION:
             raise ControlError(f"controller state of version {saved.get('version')} cannot be read")
-        if branching and saved["law"] != self.name:
-            aim = initial_aim(self.goal)
-            aim |= {key: np.maximum(aim[key], saved["aim"][key]) for key in aim if key.startswith("start")}
-            state = {"aim": aim, "state": self.law.initial_state()}
+        if afresh:
+            measured = {
+                key: value for key, value in saved["aim"].items() if key.startswith("start") or "mean" in key
+            }
+            state = {"aim": initial_aim(self.goal) | measured, "state": self.law.initial_state()}
             saved = saved | state | {"law": self.name, "kept_target": None}
         if saved["law"] != self.name or set(saved["state"]) != set(self._state):
             raise ControlError(f"the saved state belongs to `{saved['law']}`, not to `{self.name}`")
@@ -142,6 +143,8 @@ class Controller:
             {key: np.asarray(value, dtype=float) for key, value in saved[part].items()}
             for part in ("aim", "state")
         )
+        if not self.goal.relative:  # it need not wait for a start that the saved run was still measuring
+            self._aim["started"] = np.ones_like(self._aim["started"])
 
     def _from_version_1(self, saved: dict[str, Any]) -> dict[str, Any]:
         start = np.asarray(saved["start_entropy"], dtype=float)

@@ -69,8 +69,9 @@ def recognise(name: str, table: Table, named: Mapping[str, str]) -> tuple[Layout
         absent = [column for column in named.values() if column and column.split(".")[0] not in columns]
         cause = f"has no column {absent[0]!r}" if absent else "has no known pair of question and gold columns"
         raise InputError(
-            f"{name} {cause}; its columns are {columns!r:.400}. Name them with "
-            "`--columns prompt=NAME answer=NAME`, or `dataset_columns` in a recipe"
+            f"{name} {cause}; its columns are {columns!r:.400}. Every problem needs both, "
+            "whatever the reward. Name them with `dataset_columns: {prompt: NAME, answer: NAME}` in a "
+            "recipe, or `--columns prompt=NAME answer=NAME` for eval"
         )
     found = _candidates(columns, named)
     roles = {role: next(iter(found[role]), "") for role in ("prompt", "options", "kind")}

@@ -150,13 +150,15 @@ class EntropyLoop:
         }
 
     def load_state_dict(self, saved: dict[str, Any], branching: bool = False) -> None:
-        """When `branching`, a law or an actuator that is not the saved one starts afresh."""
-        self.controller.load_state_dict(saved["controller"], branching)
+        """When `branching` to another law or actuator, both start afresh: their states go together."""
+        names = saved["controller"]["law"], saved["actuator"]["name"]
+        afresh = branching and names != (self.controller.name, self.actuator_name)
+        self.controller.load_state_dict(saved["controller"], afresh)
         self._state, self.scale = self.actuator.initial_state(), 1.0
-        if (name := saved["actuator"]["name"]) == self.actuator_name:
+        if not afresh:
+            if names[1] != self.actuator_name:
+                raise ControlError(f"the saved state's actuator is `{names[1]}`, not `{self.actuator_name}`")
             self._state, self.scale = self._state | saved["actuator"]["state"], saved["logit_scale"]
-        elif not branching:
-            raise ControlError(f"the saved state's actuator is `{name}`, not `{self.actuator_name}`")
         self._updates = saved.get("updates", math.ceil(self.settings.updates_per_rollout))  # not in version 1
 
     @torch.no_grad()

@@ -34,7 +34,8 @@ def add_forecast(
     loop = plan_loop(args, controlled)
     controller, actuator = loop.controller, loop.actuator_name
     answers.add(
-        f"Control: `{controller.name}` through `{actuator}`, on the plant {plant_name}.",
+        f"Control, in simulation: the law `{controller.name}` and the actuator `{actuator}`, "
+        f"on the fitted model of entropy (plant) `{plant_name}`.",
         controller=controller.name,
         actuator=actuator,
         plant=plant_name,
@@ -53,6 +54,7 @@ def add_forecast(
         epochs=args.num_iterations,
         batch_size=work.step_rows * work.processes,
         group_size=args.num_generations,
+        completion_length=work.lengths.completion,
     )
     ranging = loop.actuator if isinstance(loop.actuator, MidRangingLoop) else None
     runs = closed_loop.simulate(plant, controller, actuator, steps, _RUNS, training=training, loop=ranging)
@@ -62,7 +64,7 @@ def add_forecast(
     if steps < controlled:
         notes.append(f"Only the first {steps:,} steps are simulated.")
     if not runs.steered:
-        notes.append(f"`{controller.name}` is an open-loop baseline, so its verdict does not fail the check.")
+        notes.append(f"`{controller.name}` does not read entropy, so its verdict does not fail the check.")
     elif forecast.fails:
         target = f"--target {forecast.target:.3g} " if forecast.target else ""
         notes.append(

@@ -11,7 +11,7 @@ from rlvr_entropy.planning.control import add_forecast
 from rlvr_entropy.planning.memory import GIB, estimate_memory
 from rlvr_entropy.planning.needs import add_needs
 from rlvr_entropy.planning.rehearsal import rehearse
-from rlvr_entropy.planning.workload import Workload, sharding_stage
+from rlvr_entropy.planning.workload import ONE_ROUND, Workload, sharding_stage
 from rlvr_entropy.simulate.setting import plant_for
 from rlvr_entropy.training.config import planning_for
 from rlvr_entropy.training.job.mistakes import Mistakes
@@ -44,7 +44,7 @@ def dry_run(recipe_name: str, overrides: list[str], options: Options) -> Answers
         job = Job.prepare(recipe, mistakes)
     with mistakes.noting():
         if not mistakes.fields:  # or it would be another run's folder
-            check_folder_of(job)
+            check_folder_of(job, options.num_processes)
     lengths, on_cpu = rehearse(job, mistakes), recipe.typed.get("use_cpu") and not card
     work = Workload.of(job, lengths, processes, stage, None if on_cpu else card or USUAL_CARD)
 
@@ -52,10 +52,7 @@ def dry_run(recipe_name: str, overrides: list[str], options: Options) -> Answers
     if job.args.use_vllm and not find_spec("vllm"):
         answers.notes.append("vLLM is not installed here. The job will need it.")
     if job.args.dynamic_sampling:
-        answers.notes.append(
-            "Tokens and hours count one round of sampling for each rollout. dynamic_sampling takes about "
-            "1 / (the share of groups whose rewards differ) rounds, up to dynamic_sampling_limit."
-        )
+        answers.notes.append(ONE_ROUND)
     answers.add(
         f"The recipe and its {len(job.problems):,} problems are in order: {work.steps:,} steps, "
         f"{job.args.generation_batch_size:,} completions a rollout, num_processes {processes}.",

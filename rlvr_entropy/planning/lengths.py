@@ -68,7 +68,7 @@ def check_room(lengths: Lengths, limit: Limit, name: str, field: str) -> None:
         f"the longest prompt of {name} (problem {lengths.longest_at:,}) has {lengths.longest_prompt:,} tokens"
     )
     if room < 1:
-        raise InputError(f"{has}, but {longest}. Shorten such problems, or drop them with max_prompt_length")
+        raise InputError(f"{has}, but {longest}. Shorten or drop such problems")
     if lengths.completion >= limit.positions:
         raise InputError(
             f"{has} for a prompt and its completion, but {field} is {lengths.completion:,}. Lower it"

@@ -43,11 +43,7 @@ def estimate_memory(work: Workload, card: Card) -> Memory:
         resident += _gradients(policy)
     gradients = _gradients(policy) / _shards(work, 2)
     training = _training(work, policy, gradients, args.activation_checkpointing)
-    if (
-        args.experimental_gpu_paths and work.shares_prompts and not work.stage
-    ):  # it keeps what it has room for
-        room = math.inf if work.on_cpu else max((1 - RESERVED_SHARE) * card.memory_gib * GIB - resident, 0)
-        training = min(_training(work, policy, gradients, checkpointing=False), training + room)
+    recomputed = _training(work, policy, gradients, checkpointing=False) - training
     if work.critic:  # never sharded, and its loss joins the policy's in one backward pass
         resident += work.critic.stored_bytes + _optimizer(work.critic, "adamw")
         gradients += _gradients(work.critic)
@@ -64,6 +60,9 @@ def estimate_memory(work: Workload, card: Card) -> Memory:
         batches = [(args.per_device_eval_batch_size, each.length) for each in work.evaluations]
         batches.append((work.rollout_rows, work.lengths.completion))
         sampling = max(_sampling(work, *batch, free=card.memory_gib * GIB - resident) for batch in batches)
+    if args.experimental_gpu_paths and work.shares_prompts and not work.stage:
+        room = math.inf if work.on_cpu else (1 - RESERVED_SHARE) * card.memory_gib * GIB - resident
+        training += max(min(recomputed, room), 0)  # activations are kept as far as there is room
     if work.rollout_rows % work.step_rows:  # then rollouts also begin in the middle of a step
         sampling += gradients
     if not work.on_cpu:

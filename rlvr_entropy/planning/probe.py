@@ -21,15 +21,20 @@ from rlvr_entropy.planning.answers import Answers
 from rlvr_entropy.planning.cards import USUAL_CARD
 from rlvr_entropy.planning.probe_figures import Trial, describe
 from rlvr_entropy.planning.rehearsal import rehearse
-from rlvr_entropy.planning.workload import Workload
+from rlvr_entropy.planning.workload import ONE_ROUND, Workload
 from rlvr_entropy.training.job.mistakes import Mistakes
 from rlvr_entropy.training.job.prepare import Job
 from rlvr_entropy.training.job.recipe import Recipe
-from rlvr_verifiers import KINDS, Reason, grade_many, math_reward, opened_reasoning
+from rlvr_verifiers import KINDS, Reason, grade, math_reward, opened_reasoning
 
 _PROMPTS, _ROLLOUTS = 64, (3, 16)  # the probe takes enough rollouts for so many prompts, within this range
 _READ = (Reason.EQUAL, Reason.DIFFERENT, Reason.BAD_GOLD)
-_UNSAVED = {"save_strategy": "no", "report_to": [], "push_to_hub": False, "resume_from_checkpoint": None}
+_UNSAVED = {
+    "save_strategy": "no",
+    "report_to": [],
+    "push_to_hub": False,
+}
+_FROM_THE_START = {"resume_from_checkpoint": None, "branch_from": None}
 _AT_REST = {"learning_rate": 0.0, "lr_scheduler_type": "constant", "lr_scheduler_kwargs": None}
 
 
@@ -46,14 +51,20 @@ def probe(recipe_name: str, overrides: list[str], rollouts: int | None = None) -
     steps = max(math.ceil(rollouts * args.steps_per_rollout), 2)
     with tempfile.TemporaryDirectory() as folder:
         trial = _run(job, folder, steps)
-    return describe(trial, work, job.notes) if args.process_index == 0 else None
+    notes = [*job.notes, *[ONE_ROUND] * args.dynamic_sampling]
+    notes += ["The probe measures the starting model, not branch_from."] * bool(args.branch_from)
+    return describe(trial, work, notes) if args.process_index == 0 else None
 
 
 def _run(job: Job, folder: str, steps: int) -> Trial:
     watch = _Watch()
-    changes = _UNSAVED | _AT_REST | {"output_dir": folder, "max_steps": steps, "logging_strategy": "no"}
+    changes = _UNSAVED | _FROM_THE_START | _AT_REST
+    changes |= {"output_dir": folder, "max_steps": steps, "logging_strategy": "no"}
     changes["reward_weights"] = [*(job.args.reward_weights or [1.0] * len(job.rewards)), 0.0]
     changes |= {"critic_warmup_steps": 0} if job.recipe.run.algorithm == "ppo" else {}
+    # It must see the groups that would be dropped.
+    changes |= {"dynamic_sampling": False, "problem_selection": False, "success_reward": None}
+    changes["train_set_weights"] = job.args.train_set_weights
     recipe = job.recipe.with_fields(**changes, eval_on_start=False)
     trial = replace(job, recipe=recipe, args=recipe.trainer_config(), eval_sets={}, sampling={})
     trainer = replace(trial, rewards=[*job.rewards, watch.keep_texts]).trainer(
@@ -114,13 +125,15 @@ class _Watch(TrainerCallback):
 
 def _unread(texts: list[str], columns: dict[str, list[Any]], rewards: list[Any]) -> list[str | None]:
     """For each completion, why no answer could be read from it, if none could."""
-    generated = not set(columns["kind"]) <= set(KINDS)
-    if last_number_reward in rewards or (generated and math_reward not in rewards):
-        return ["no number" if last_number(text) is None else None for text in texts]
-    verdicts = grade_many(
-        texts, columns["answer"], None if generated else columns["kind"], columns["options"]
-    )
-    return [None if verdict.reason in _READ else str(verdict.reason) for verdict in verdicts]
+    rows = zip(texts, columns["answer"], columns["kind"], columns["options"], strict=True)
+    unread = []
+    for text, gold, kind, options in rows:
+        if last_number_reward in rewards or (kind not in KINDS and math_reward not in rewards):
+            unread.append("no number" if last_number(text) is None else None)
+        else:
+            reason = grade(text, gold, kind if kind in KINDS else "math", options).reason
+            unread.append(None if reason in _READ else str(reason))
+    return unread
 
 
 def _peak_bytes(device: torch.device) -> int:

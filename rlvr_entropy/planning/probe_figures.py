@@ -110,7 +110,7 @@ def _add_temperature(answers: Answers, trial: Trial, temperature: float) -> None
     finding = f"a {better} one" if better else "it is unclear whether a higher or a lower one"
     answers.add(
         f"Temperature: {finding} than {temperature:g} would give more groups a success "
-        f"({evidence:+.1f} standard errors toward higher).",
+        f"(the slope is {evidence:+.1f} standard errors).",
         temperature_evidence=evidence,
         better_temperature=better,
     )

@@ -73,8 +73,10 @@ def _try_reward(reward: Callable[..., Any], problems: ProblemSet, job: Job, toke
         rewards = reward(**given)
         rewards = asyncio.run(rewards) if asyncio.iscoroutine(rewards) else rewards
     except Exception as error:  # the user's code can raise anything
+        form = "a list of messages" if chat else "a text"
         raise InputError(
             f"the reward {name} fails on a sample ({type(error).__name__}: {error!s:.300}). "
+            f"It gets each completion as {form}, and must take any keyword, as with **columns. "
             f"The data's columns are: {', '.join(columns)}"
         ) from error
     try:

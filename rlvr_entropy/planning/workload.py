@@ -17,6 +17,11 @@ from rlvr_entropy.recipe.reading import read_fields, shipped_folder
 from rlvr_entropy.training import preflight
 from rlvr_entropy.training.job.prepare import Job
 
+ONE_ROUND = (
+    "Tokens and hours count one round of sampling for each rollout. dynamic_sampling takes about "
+    "1 / (the share of groups whose rewards differ) rounds, up to dynamic_sampling_limit."
+)
+
 
 @dataclass(frozen=True)
 class Evaluation:

@@ -181,5 +181,7 @@ def parse_overrides(words: list[str]) -> dict[str, Any]:
 
 
 def _suggestion(word: str, choices: Collection[str]) -> str:
+    if "floor" in word.lower() and "entropy_actuator" in choices:  # the nearest name would remove the floor
+        return "; a floor of your own is written `entropy_target: {min: 0.3}`"
     nearest = get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -28,13 +28,11 @@ class History:
 
     def trim(self, step: int) -> None:
         """Drop the rows after `step` and a line that a kill cut short. Call it before a run (re)starts."""
-        self.copy_from(self.path, step)
-
-    def copy_from(self, source: Path, step: int) -> None:
-        """Hold the rows of `source` up to `step`, and no others."""
-        if source.exists():
+        if self.path.exists():
             with replacing(self.path) as file:
-                file.writelines(json.dumps(row) + "\n" for row in iter_history(source) if row["step"] <= step)
+                file.writelines(
+                    json.dumps(row) + "\n" for row in iter_history(self.path) if row["step"] <= step
+                )
 
 
 def read_history(path: Path | str) -> list[dict[str, Any]]:

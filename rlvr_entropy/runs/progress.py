@@ -10,7 +10,6 @@ from rich import progress
 from rich.console import Console
 from rich.table import Column
 
-_FIGURES = {"entropy": "entropy", "entropy_target": "target", "entropy_coef": "coef", "reward": "reward"}
 _PLAIN_LINES = 20
 _LONGEST_SILENCE = 60.0  # seconds
 
@@ -56,7 +55,10 @@ class Progress:
 
     def update(self, row: Mapping[str, Any]) -> None:
         step, now = row["step"], time.monotonic()
-        figures = "  ".join(f"{label} {_figure(row.get(key))}" for key, label in _FIGURES.items())
+        goal = row.get("entropy_target_kind") or "target"
+        effort = {"logit_scale": "scale"} if "logit_scale" in row else {"entropy_coef": "coef"}
+        labels = {"entropy": "entropy", "entropy_target": goal, **effort, "reward": "reward"}
+        figures = "  ".join(f"{label} {_figure(row.get(key))}" for key, label in labels.items())
         self._first = self._first or (step, now)
         if self._live:
             self._bar.update(self._task, completed=step, description=figures)

@@ -80,6 +80,7 @@ def simulate(
     loop = (loop or MidRangingLoop()).at_pace(training.steps_per_rollout)
     batch_size = training.batch_size or plant.batch_size or _USUAL_BATCH
     plant = replace(plant, noise=plant.noise * math.sqrt((plant.batch_size or batch_size) / batch_size))
+    group_tokens = training.group_size * training.completion_length
     prompts, unknowns = batch_size / training.group_size, Unknowns(plant, runs, seed)
     rng, speeds = np.random.default_rng(seed), np.broadcast_to(training.speed, steps)
     shape = np.broadcast_shapes((runs,), *(np.shape(gain) for gain in vars(controller.law).values()))
@@ -116,7 +117,7 @@ def simulate(
         level = bounded(level + unknowns.shift(time) - shift)
         drift = DRIFT_KEPT * drift + plant.drift * math.sqrt(1 - DRIFT_KEPT**2) * wander
 
-        sample = unknowns.sample(entropy, is_new * prompts, with_votes=in_rollout == 0)
+        sample = unknowns.sample(entropy, is_new * prompts, group_tokens, with_votes=in_rollout == 0)
         try:
             controller.update(reading, reward, sample=sample)
         except (TypeError, ValueError) as error:

@@ -31,6 +31,7 @@ class Training:
     epochs: int = 1  # times that each completion is trained on
     batch_size: float | None = None  # completions in a step. Unset: the plant's
     group_size: int = 8
+    completion_length: float = 12  # tokens
 
 
 def plant_for(name_or_path: str, start_entropy: float | None, vocabulary: int | None = None) -> Plant:

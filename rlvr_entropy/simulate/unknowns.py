@@ -11,7 +11,6 @@ from rlvr_entropy.simulate.plant import Plant
 _SURPRISE, _SURPRISE_FREEDOM = 0.3, 4
 _BEST_SHARES = (0.05, 1.0)  # of the start: the range of the entropy at which groups succeed most
 _VOTE = 0.2  # a prompt's mean vote, in its standard deviations, when entropy is e times below that
-_TOKENS_A_PROMPT = 100
 
 
 class Unknowns:
@@ -26,9 +25,9 @@ class Unknowns:
         """Of the level, from where the plant's equations put it."""
         return self._surprise * np.log(max(time / self._fitted_steps, 1))
 
-    def sample(self, entropy: Value, prompts: float, with_votes: bool) -> Sample:
+    def sample(self, entropy: Value, prompts: float, group_tokens: float, with_votes: bool) -> Sample:
         """What this many new prompts show the controller. Their votes move the default floor."""
         voters = with_votes * prompts
         noise = np.sqrt(voters) * self._rng.standard_normal(len(self._best))
         votes = voters * _VOTE * np.clip(np.log(self._best / entropy), -1, 1) + noise
-        return Sample(prompts, _TOKENS_A_PROMPT * prompts, votes, squared_votes=voters)
+        return Sample(prompts, group_tokens * prompts, votes, squared_votes=voters)

@@ -111,7 +111,9 @@ class EntropyGRPOConfig(GRPOConfig):
     def _check_rollouts(self) -> None:
         if self.train_set_weights is not None:
             check_set_weights(self.train_set_weights)
-        if self.success_reward and not self.chooses_problems:
+        if self.success_reward:  # as reward_funcs spells it, or as the history does
+            self.success_reward = self.success_reward.rpartition(":")[2]
+        if self.success_reward and not (self.dynamic_sampling or self.problem_selection):
             raise InputError(
                 "success_reward is for dynamic_sampling and problem_selection: set one, or drop it"
             )

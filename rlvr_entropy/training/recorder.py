@@ -49,10 +49,8 @@ class Recorder:
         if self._writes:
             if step == 0 or self.trainer.branching:
                 self._set_earlier_run_aside()
-            source = Path(self.trainer.args.branch_from).parent if self.trainer.branching else self.folder
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._history.copy_from(source / HISTORY_FILE, step)
-            self._samples.copy_from(source / SAMPLES_FILE, step)
+            self._history.trim(step)
+            self._samples.trim(step)
         if step == 0 and self.baseline:
             row = {"step": 0} | self.baseline(0)
             if self._writes:

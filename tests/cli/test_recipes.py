@@ -50,6 +50,26 @@ def test_each_set_is_graded_by_its_own_kind_of_gold(prepare, mixed):
     assert job.rewards[0](completions=said, prompts=data.pop("prompt"), **data) == [1, 1, 1, 0]
 
 
+def logs_its_golds(answer, log_extra, **_):
+    log_extra("gold", answer)
+    return [0.0] * len(answer)
+
+
+def test_a_sets_own_reward_logs_into_its_own_rows(prepare):
+    job, logged = (
+        prepare(
+            train_sets={
+                "a": "small_sums",
+                "b": {"name": "small_sums", "reward": f"{__name__}:logs_its_golds"},
+            }
+        ),
+        {},
+    )
+    given = {"completions": ["1"] * 3, "answer": ["1", "2", "3"], "train_set": ["a", "b", "a"]}
+    assert job.rewards[0](**given, log_extra=logged.__setitem__) == [1, 0, 0]
+    assert logged == {"gold": [None, "2", None]}
+
+
 def test_long_prompts_are_left_out_and_counted(prepare, mixed):
     job = prepare(train_sets={"sums": "small_sums", "words": {"name": "word_problems", "limit": 7}})
     tokenizer = job.tokenizer()
@@ -143,7 +163,7 @@ def test_all_of_it_on_two_ranks_that_share_a_group(miniature, tmp_path, mixed):
     recipe = recipe_with(tmp_path, miniature, **fields)
     assert run(run_whole_resumed_and_branched, recipe, tmp_path, ranks=2)[0] == [0, 0]
     assert_same_run(tmp_path / "resumed", tmp_path / "whole")
-    assert [row["controller"] for row in rows(tmp_path / "branch")] == ["auto"] * 3 + ["none"] * 2
+    assert [row["controller"] for row in rows(tmp_path / "branch")] == ["none"] * 2
     assert all({"set/choice/reward", "set/sums/entropy"} <= set(row) for row in rows(tmp_path / "whole"))
     assert "set/sums/reward" in (tmp_path / "whole" / "report.html").read_text()
 
@@ -153,14 +173,23 @@ def test_all_of_it_on_two_ranks_that_share_a_group(miniature, tmp_path, mixed):
 
 def test_a_branch_gets_a_folder_of_its_own(miniature, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    words = ["train", str(write_recipe(tmp_path / "r.yaml", miniature, max_steps=1))]
-    assert main(words) == 0
+    recipe = str(write_recipe(tmp_path / "r.yaml", miniature, max_steps=1))
+    assert main(["train", recipe]) == 0
     (checkpoint,) = tmp_path.glob("runs/*/checkpoint-1")
-    assert (
-        main([*words, "--branch_from", f"{checkpoint}0"]) == 2 and "no checkpoint" in capsys.readouterr().err
-    )
-    assert main([*words, "--branch_from", str(checkpoint), "--max_steps", "2"]) == 0
-    assert sorted(len(rows(path.parent)) for path in tmp_path.glob("runs/*/history.jsonl")) == [1, 2]
+
+    def branch(words, start=checkpoint, steps="2"):
+        return main(["train", recipe, "--branch_from", str(start), "--max_steps", steps, *words.split()])
+
+    for mistake, cause in [
+        (("", checkpoint.parent), f"but these are: {checkpoint}"),
+        (("", checkpoint, "1"), "needs max_steps above"),
+        (("--learning_rate 1 --dry-run",), "has learning_rate"),
+        (("--num_processes 2 --dry-run",), "saved by 1 processes"),
+    ]:
+        assert branch(*mistake) == 2 and cause in capsys.readouterr().err
+    assert branch("--entropy_controller none") == 0
+    steps = [[row["step"] for row in rows(path.parent)] for path in tmp_path.glob("runs/*/history.jsonl")]
+    assert sorted(steps) == [[1], [2]]
 
 
 @pytest.mark.parametrize("name", shipped_recipes())
@@ -182,7 +211,7 @@ def test_a_shipped_recipe_trains_with_a_small_model_and_data(miniature, tmp_path
         "per_device_train_batch_size": max(fields.get("num_generations", 1), 2),
         "gradient_accumulation_steps": 1,
         "steps_per_generation": updates,
-        "use_vllm": False,  # tests/cluster has the runs with vLLM
+        "use_vllm": False,  # tests/cluster tries vLLM
     }
     fewer = {key: 1 for key in ("overlong_buffer", "critic_warmup_steps") if key in fields}
     (tmp_path / "recipe.yaml").write_text(yaml.safe_dump(fields | small | fewer))

@@ -34,6 +34,7 @@ BACKENDS = {
     },
 }
 LORA, PPO = {"use_peft": True}, {"algorithm": "ppo", "critic_warmup_steps": 1}
+DYNAMIC = {"dynamic_sampling": True, "num_generations": 2, "per_device_train_batch_size": 4}
 
 
 def train_sharded(backend, *words):
@@ -56,8 +57,8 @@ def not_told_of_the_cpu(init, first):
 
 @pytest.mark.parametrize(
     "backend, fields",
-    [("fsdp2", {}), ("fsdp2", LORA), ("fsdp2", PPO), ("zero2", {}), ("zero3", {}), ("zero3", LORA)],
-    ids=["fsdp2", "fsdp2-lora", "fsdp2-ppo", "zero2", "zero3", "zero3-lora"],
+    [*(("fsdp2", each) for each in ({}, LORA, PPO, DYNAMIC)), ("zero2", {}), ("zero3", {}), ("zero3", LORA)],
+    ids=["fsdp2", "fsdp2-lora", "fsdp2-ppo", "fsdp2-dynamic", "zero2", "zero3", "zero3-lora"],
 )
 def test_a_sharded_run_resumes_exactly_and_saves_its_scale(miniature, tmp_path, backend, fields):
     if backend != "fsdp2" and not find_spec("deepspeed"):
@@ -79,7 +80,8 @@ def test_a_sharded_run_resumes_exactly_and_saves_its_scale(miniature, tmp_path, 
     # Later steps could differ by chance: sharded ranks keep drawing random numbers until all have finished.
     # They sample with `generate`, as DDP does only without the fast paths.
     assert run(train, recipe, ddp, "--max_steps", 1, "--fast_paths", "false", ranks=2)[0] == [0, 0]
-    assert rows(whole)[0]["entropy"] == pytest.approx(rows(ddp)[0]["entropy"], rel=1e-4)
+    closeness = 0.3 if fields is DYNAMIC else 1e-4  # and so could its later rounds
+    assert rows(whole)[0]["entropy"] == pytest.approx(rows(ddp)[0]["entropy"], rel=closeness)
 
     scale, loader = rows(whole)[-1]["logit_scale"], AutoModelForCausalLM
     if "use_peft" in fields:

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+from contextlib import nullcontext
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from statistics import fmean
@@ -143,6 +144,20 @@ def test_a_server_follows_an_adapter_and_answers_only_with_its_secret(
         assert statuses == [2] and "--return-sampling-mask" in output
     assert secret not in "".join(capfd.readouterr())
     assert not any(secret.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize("ranks", [1, 2], ids=["colocated", "server"])
+def test_dynamic_sampling_fills_each_rollout(miniature, tmp_path, ranks):
+    fields = LORA | {"dynamic_sampling": True, "max_steps": 3, "use_cpu": True, "eval_sets": None}
+    fields |= {"num_generations": 2, "per_device_train_batch_size": 8, "dynamic_sampling_limit": 100}
+    with server(vllm_recipe(tmp_path, miniature, **fields)) if ranks > 1 else nullcontext({}) as address:
+        recipe = vllm_recipe(tmp_path, miniature, **fields, **address)
+        assert run(train, recipe, tmp_path / "run", ranks=ranks)[0] == [0] * ranks
+    history = rows(tmp_path / "run")
+    assert max(row["no_signal_share"] for row in history) > 0
+    for row in history:
+        assert row["missing_groups"] == 0 and row["sampler_gap"] < ROUNDING
+        assert row["signal"] == pytest.approx(0.5**0.5, rel=1e-3)  # each pair is one right and one wrong
 
 
 def test_a_job_with_a_node_for_vllm_trains(site, miniature):

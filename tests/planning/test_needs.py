@@ -52,6 +52,13 @@ def test_the_quickstarts_shape_is_as_an_h100_measured_it(dry_run, model, words, 
     assert result["hours"][0] < 0.57 * 100 / 3600 < result["hours"][1]
 
 
+def test_kept_activations_fill_only_the_room_that_is_left(large):
+    def kept(**fields):
+        return large(experimental_gpu_paths=True, **fields)["memory_gib"] - large(**fields)["memory_gib"]
+
+    assert kept() > 10 and kept(use_vllm=True) <= 0
+
+
 def test_what_stays_on_the_card_follows_the_recipe(large):
     def weights(**fields):
         """In 32-bit copies of the model."""

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,8 @@ def probe(miniature, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(words="", recipe="quickstart"):
-        shared = ["--model_name_or_path", str(miniature), "--dataset_name", "small_sums", "--bf16", "false"]
+        shared = ["--model_name_or_path", str(miniature), "--bf16", "false"]
+        shared += [] if recipe.endswith(".yaml") else ["--dataset_name", "small_sums"]
         assert main(["train", recipe, *shared, "--probe", "--json", *words.split()]) == 0
         return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
 
@@ -52,6 +54,15 @@ def test_a_cold_policy_whose_reward_is_for_variety_is_told_to_warm(probe, own_re
     )
     result = probe(f"{reward} --temperature 0.3 --per_device_train_batch_size 256")
     assert result["better_temperature"] == "higher"
+
+
+def test_it_sees_the_recipes_mix_and_the_groups_that_would_be_dropped(probe, own_reward):
+    reward = own_reward("def reward(train_set, **_):\n    return [float(each == 'a') for each in train_set]")
+    sets = "{a: {name: small_sums, limit: 4, weight: 3}, b: {name: small_sums, weight: 1}}"
+    Path("sets.yaml").write_text(f"train_sets: {sets}\nmax_completion_length: 4")
+    words = f"{reward} --rollouts 2 --per_device_train_batch_size 32"
+    result = probe(f"{words} --dynamic_sampling true", "sets.yaml")
+    assert (result["reward"], result["signal_share"], result["completions"]) == (0.75, 0, 64)
 
 
 def test_ppo_and_reused_rollouts_count_each_completion_once(probe):

@@ -19,6 +19,12 @@ def test_a_log_file_gets_a_few_plain_lines(capsys):
     assert lines[-1] == "step 1003/1003  entropy 0.420  target -  coef -2.0e-04  reward 0.500"
 
 
+def test_a_floor_and_a_scale_go_by_their_names(capsys):
+    with Progress(1) as progress:
+        progress.update(ROW | {"step": 1, "entropy_target_kind": "floor", "logit_scale": 0.9})
+    assert capsys.readouterr().err == "step 1/1  entropy 0.420  floor -  scale 0.900  reward 0.500\n"
+
+
 def test_a_log_file_is_told_the_time_left(capsys, monkeypatch):
     with Progress(100, start=50) as progress:
         for step in range(51, 56):

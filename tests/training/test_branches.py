@@ -1,6 +1,7 @@
 """A branch from a checkpoint into a new folder, under other control."""
 
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
@@ -23,7 +24,7 @@ def test_a_branch_that_changes_nothing_repeats_its_parent(make_trainer):
     before = files(parent)
     branch = make_trainer("branch", branch_from=Path(parent.args.output_dir, "checkpoint-3"), **SAVING)
     branch.train()
-    assert timeless(branch) == timeless(parent) and torch.equal(weights(branch), weights(parent))
+    assert timeless(branch) == timeless(parent)[3:] and torch.equal(weights(branch), weights(parent))
     assert files(parent) == before
 
 
@@ -34,8 +35,9 @@ def test_a_branch_that_changes_nothing_repeats_its_parent(make_trainer):
         (NONE, {"dynamic_sampling": True}, {"lora": True, "steps_per_generation": 2}),
         ({}, NONE, {}),
         ({}, NONE, {"lora": True}),
-        ({}, {"entropy_controller": "pid", "entropy_actuator": "capped_bonus"}, {}),
-        ({}, {"entropy_target": 1.5}, {}),
+        ({}, {"entropy_controller": "pid"}, {}),
+        ({}, {"entropy_actuator": "capped_bonus"}, {}),
+        ({"entropy_target": None}, {"entropy_target": 1.5}, {}),
     ],
     ids=str,
 )
@@ -46,11 +48,14 @@ def test_a_branch_takes_other_control_and_then_resumes_as_itself(make_trainer, f
     whole = make_trainer("whole", **fields)
     whole.train()
     rows = history(whole)
-    assert rows[:3] == history(parent) and [row["step"] for row in rows] == [1, 2, 3, 4, 5, 6]
+    assert [row["step"] for row in rows] == [4, 5, 6]
     assert rows[-1]["controller"] == second.get("entropy_controller", "auto")
     assert rows[-1]["acting"] == (second is not NONE)
     if second.get("entropy_target") == {"share": 0.5}:  # of the parent's start
-        assert rows[3]["entropy_target"] == pytest.approx((rows[0]["entropy"] + rows[1]["entropy"]) / 4)
+        start = fmean(row["entropy"] for row in history(parent)[:2])
+        assert rows[0]["entropy_target"] == pytest.approx(start / 2)
+    if {"entropy_controller", "entropy_actuator"} & (first | second).keys():
+        assert (rows[0].get("logit_scale", 1), rows[0]["bonus"]) == (1, 0)
 
     make_trainer("broken", **fields | {"max_steps": 4}).train()
     resumed = make_trainer("broken", **fields)

@@ -5,13 +5,17 @@ from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from peft import LoraConfig
 
 from rlvr_entropy import EntropyGRPOConfig, EntropyGRPOTrainer, EntropyPPOConfig
 from rlvr_entropy.data import load_problems
 from rlvr_entropy.errors import InputError
+from rlvr_entropy.training.rollouts.feed import ProblemFeed
 from tests.training.conftest import SMALL_RUN
 from tests.training.helpers import (
     Spy,
@@ -119,7 +123,7 @@ def test_groups_are_judged_by_the_success_reward_alone(make_trainer):
         log_extra("gold", answer)
         return torch.rand(len(completions)).tolist()
 
-    fields = {"dynamic_sampling": True, "success_reward": "a_third_teach", "max_steps": 1}
+    fields = {"dynamic_sampling": True, "success_reward": "any_module:a_third_teach", "max_steps": 1}
     trainer = make_trainer(reward=[a_third_teach, noise], **fields)
     batches = trained_batches(trainer)
     trainer.train()
@@ -131,14 +135,16 @@ def test_groups_are_judged_by_the_success_reward_alone(make_trainer):
 @pytest.mark.parametrize("reward, cause", [(1.0, "are solved"), (0.0, "None was solved")])
 @pytest.mark.parametrize("option", ["dynamic_sampling", "problem_selection"])
 def test_a_set_that_teaches_nothing_ends_the_run(make_trainer, capsys, option, reward, cause):
-    fields = {"per_device_train_batch_size": 64, "num_generations": 2, "max_completion_length": 1}
+    fields = {"num_generations": 2, "max_completion_length": 1}
+    fields |= {"per_device_train_batch_size": 32, "steps_per_generation": 2}
     trainer = make_trainer(
         reward=lambda completions, **_: [reward] * len(completions),
         **{option: True, "max_steps": 10_000, "save_strategy": "steps", **fields},
     )
     trainer.train()
-    assert trainer.state.global_step <= 16 and cause in capsys.readouterr().err
-    assert Path(trainer.args.output_dir, f"checkpoint-{trainer.state.global_step}").exists()
+    assert trainer.state.global_step <= 32 and cause in capsys.readouterr().err
+    trainer.train(True)  # in the middle of a rollout
+    assert cause in capsys.readouterr().err
 
 
 def test_problems_with_equal_rewards_are_sampled_less_and_their_rates_are_exported(spied):
@@ -198,6 +204,28 @@ def test_sets_are_sampled_by_weight_and_reported_apart(miniature, tmp_path):
             [spy.logps(spy.trainer.model, *each) for each in rows if each[0] in data["prompt"][:4]]
         )
         assert row["set/few/entropy"] == pytest.approx(-(few.exp() * few).sum(-1).mean().item(), rel=1e-3)
+
+
+def test_other_weights_apply_from_the_resume_on():
+    saving, resumed = (ProblemFeed(np.arange(20) % 2, weights, 0, False) for weights in ([1, 1], [1, 3]))
+    saving.draw(100)
+    resumed.load_state_dict(saving.state_dict())
+    assert (resumed.draw(8) % 2).sum() == 6
+
+
+@given(
+    weights=st.lists(st.floats(0.1, 10), min_size=1, max_size=4),
+    signals=st.lists(st.booleans(), min_size=1, max_size=200),
+)
+def test_the_feed_keeps_its_mix_and_tries_every_problem_within_eight_passes(weights, signals):
+    feed, counts = ProblemFeed(np.arange(3 * len(weights)) % len(weights), weights, 0, True), Counter()
+    for has_signal in signals:
+        feed.record(drawn := feed.draw(1), np.zeros((1, 2)), np.array([has_signal]))
+        counts[drawn[0]] += 1
+    for index, weight in enumerate(weights):
+        own = [counts[problem] for problem in np.flatnonzero(feed.sets == index)]
+        assert sum(own) == pytest.approx(len(signals) * weight / sum(weights), abs=len(weights) / 2)
+        assert min(own) >= sum(own) // 3 // 8
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import json
 from types import SimpleNamespace
 
 import pytest
+from torch import nn
+from torch.distributed.fsdp import FSDPModule
 
 from rlvr_entropy.errors import InputError
 from tests.training.helpers import history
@@ -45,6 +47,31 @@ def test_once_the_weights_hold_the_scale_the_temperature_is_the_plain_one(make_t
     assert engine.temperature == 0.8
     trainer._generate_single_turn([[40]], None, 1)
     assert (engine.temperatures[-1], engine.syncs) == (0.8, 4)
+
+
+def test_weights_are_back_in_shards_before_every_round(make_trainer, tmp_path):
+    """TRL sends them by itself to wake a sleeping engine, and fails on any that were left whole."""
+    trainer, events = (
+        make_trainer(dynamic_sampling=True, dynamic_sampling_limit=2, max_steps=1, reward=no_reward),
+        [],
+    )
+
+    class Sharded(nn.Module, FSDPModule):
+        def __new__(cls):  # FSDP's own would build the module that it had wrapped
+            return object.__new__(cls)
+
+        def reshard(self):
+            events.append("reshard")
+
+    trainer.model.sharded = Sharded()
+    engine = Engine(trainer, tmp_path, lora_sync=False)
+    engine.sleep = lambda: events.append("sampled")
+    trainer.train()
+    assert events == ["reshard", "sampled"] * 2
+
+
+def no_reward(completions, **_):
+    return [0.0] * len(completions)
 
 
 def test_a_server_that_takes_adapters_never_gets_the_scaled_norm(make_trainer, tmp_path):

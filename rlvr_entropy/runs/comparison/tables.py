@@ -162,8 +162,9 @@ def _notes(subject: Subject, rows: list[Row]) -> Iterator[str]:
         yield "Greedy accuracy is at its ceiling in every setting: read pass@1, or use harder problems."
     if subject.name == TRAINING_REWARD:
         yield (
-            "These runs have no evaluation. This is the reward over their last tenth, which compares only on "
-            "one task, and which lower entropy lifts by itself. Set eval_sets to compare accuracy."
+            "These runs have no evaluation. This is the reward over their last tenth (10 steps at least). "
+            "It compares only on one task, and lower entropy lifts it by itself. "
+            "Set eval_sets to compare accuracy."
         )
     elif not subject.problems and len(results) > 1:
         yield "Only means were logged, so the intervals cover seeds and not the choice of problems."

@@ -166,11 +166,12 @@ class SeamedGRPOTrainer(FastGRPOTrainer):
         return super()._generate_single_turn(prompt_ids, *args, **kwargs)
 
     def _sync_vllm(self) -> None:
+        # TRL expects FSDP2's weights in shards, which they are not after a forward pass with no backward.
+        # It also sends them by itself, each time that it wakes a sleeping engine.
+        for module in self.model.modules():
+            if isinstance(module, FSDPModule):
+                module.reshard()
         if self._last_loaded_step != self.state.global_step:
-            # TRL expects FSDP2's weights in shards, which they are not after a step with no backward pass.
-            for module in self.model.modules():
-                if isinstance(module, FSDPModule):
-                    module.reshard()
             # TRL sends an adapter by saving it, which would fold the scale in.
             with self.logit_scale.lifted() if self.logit_scale else nullcontext():
                 self.vllm_generation.sync_weights()

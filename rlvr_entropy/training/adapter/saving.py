@@ -78,22 +78,11 @@ class ResumableTrainer(RoundSamplingTrainer):
         found = from_main(lambda: store.newest_complete(folder)) if wanted is True else Path(str(wanted))
         if found is None:
             raise InputError(f"{self.args.output_dir} holds no complete checkpoint with controller state")
-        state = store.require_state(found)
-        if state["processes"] != self.args.world_size:
-            raise InputError(f"{found} was saved by {state['processes']} processes; resume with as many")
+        state = store.check_can_start(found, self.args.learning_rate, self.args.world_size)
         if state.get("sharded", False) != self.is_sharded:
             how = "without" if self.is_sharded else "with"
             raise InputError(
                 f"{found} was saved {how} FSDP or DeepSpeed; launch the run as it was launched then"
-            )
-        if state["weights_only"]:
-            raise InputError(
-                f"{found} was saved with save_only_model, so it has no optimizer state to resume"
-            )
-        if state["learning_rate"] != self.args.learning_rate:  # transformers would go on with the saved one
-            raise InputError(
-                f"{found} has learning_rate {state['learning_rate']}, not {self.args.learning_rate}. "
-                "To change it, give this checkpoint as the model of a new run."
             )
         return found
 

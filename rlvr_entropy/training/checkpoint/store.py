@@ -42,13 +42,26 @@ def read_state(checkpoint: Path) -> dict[str, Any] | None:
     return state if whole else None
 
 
-def require_state(checkpoint: Path) -> dict[str, Any]:
-    if not checkpoint.is_dir():
-        raise InputError(f"there is no checkpoint at {checkpoint}")
+def check_can_start(checkpoint: Path, learning_rate: float, processes: int | None) -> dict[str, Any]:
+    """Returns its state. `processes` is None where their number is not known yet."""
     if (state := read_state(checkpoint)) is None:
+        beside = all_checkpoints(checkpoint if checkpoint.is_dir() else checkpoint.parent).values()
+        if others := ", ".join(map(str, filter(read_state, beside))):
+            raise InputError(f"{checkpoint} is not a checkpoint, but these are: {others}")
         raise InputError(
-            f"{checkpoint} is incomplete or lacks the controller's state ({STATE_FILE}). "
+            f"{checkpoint} is missing, incomplete or lacks the controller's state ({STATE_FILE}). "
             "Resume from another checkpoint, or give this one as the model of a new run."
+        )
+    if processes not in (None, state["processes"]):
+        raise InputError(f"{checkpoint} was saved by {state['processes']} processes; resume with as many")
+    if state["weights_only"]:
+        raise InputError(
+            f"{checkpoint} was saved with save_only_model, so it has no optimizer state to resume"
+        )
+    if state["learning_rate"] != learning_rate:  # transformers would go on with the saved one
+        raise InputError(
+            f"{checkpoint} has learning_rate {state['learning_rate']}, not {learning_rate}. "
+            "To change it, give this checkpoint as the model of a new run."
         )
     return state
 

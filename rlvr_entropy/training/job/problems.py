@@ -1,8 +1,9 @@
 """A recipe's problems: its training sets joined into one, and its evaluation sets."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from rlvr_entropy.data import ProblemSet, load_problems
@@ -96,10 +97,18 @@ def _by_set(rewards: dict[str, Callable[..., Any]]) -> Callable[..., list[Any]]:
         """Each completion is graded by the reward of its own set."""
         labels = given[SET_COLUMN]
         found: dict[int, Any] = {}
+        logged: dict[str, dict[int, Any]] = defaultdict(dict)
+
+        def log_extra(rows: list[int], column: str, values: list[Any]) -> None:
+            logged[column] |= dict(zip(rows, values, strict=True))
+
         for label in dict.fromkeys(labels):
             rows = [row for row, each in enumerate(labels) if each == label]
             own = {key: [v[row] for row in rows] if isinstance(v, list) else v for key, v in given.items()}
+            own |= {"log_extra": partial(log_extra, rows)}
             found |= dict(zip(rows, rewards[label](**own), strict=True))
+        for column, values in logged.items():  # TRL's table needs a value for every completion
+            given["log_extra"](column, [values.get(row) for row in range(len(labels))])
         return [found[row] for row in range(len(labels))]
 
     return set_reward

@@ -1,5 +1,6 @@
 """Running a job in its folder: claim it, resume or start, train, save."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -16,7 +17,12 @@ from rlvr_entropy.runs.history import HISTORY_FILE, SAMPLES_FILE, iter_history
 from rlvr_entropy.runs.progress import Progress, say
 from rlvr_entropy.runs.signals import STOPPED_EARLY, StopRequest, catching_stops
 from rlvr_entropy.training.adapter.saving import explaining_failed_save
-from rlvr_entropy.training.checkpoint.store import all_checkpoints, newest_complete, read_state, require_state
+from rlvr_entropy.training.checkpoint.store import (
+    all_checkpoints,
+    check_can_start,
+    newest_complete,
+    read_state,
+)
 from rlvr_entropy.training.job.prepare import Job
 from rlvr_entropy.training.ranks import from_main, on_any_rank, raise_on_all_ranks
 
@@ -30,7 +36,7 @@ def run_job(job: Job) -> Any:
     with catching_stops() as request, ExitStack() as stack:
         with raise_on_all_ranks():
             if is_main:
-                check = partial(_check_can_go_on, folder, job.args)
+                check = partial(_check_can_go_on, folder, job.args, job.args.world_size)
                 stack.enter_context(
                     claim_folder(folder, recipe.given, recipe.may_differ, check, recipe.defining_defaults)
                 )
@@ -59,11 +65,11 @@ def run_job(job: Job) -> Any:
     return trainer
 
 
-def check_folder_of(job: Job) -> None:
+def check_folder_of(job: Job, processes: int | None) -> None:
     """Refuse a folder that `run_job` would, and write nothing."""
     folder = Path(job.args.output_dir)
     check_folder(folder, job.recipe.given, job.recipe.may_differ)
-    _check_can_go_on(folder, job.args)
+    _check_can_go_on(folder, job.args, processes)
 
 
 def _starting_point(folder: Path, named: str | None) -> Path | None:
@@ -74,7 +80,7 @@ def _starting_point(folder: Path, named: str | None) -> Path | None:
     return newest
 
 
-def _check_can_go_on(folder: Path, args: Any) -> None:
+def _check_can_go_on(folder: Path, args: Any, processes: int | None) -> None:
     start = _starting_point(folder, args.resume_from_checkpoint)
     if start is None and any(folder.glob("*.safetensors")):
         raise InputError(
@@ -82,8 +88,10 @@ def _check_can_go_on(folder: Path, args: Any) -> None:
             "and overwrite it. Set another output_dir"
         )
     if start is None and args.branch_from:
-        require_state(start := Path(args.branch_from))
-        folder = start.parent
+        check_can_start(parent := Path(args.branch_from), args.learning_rate, processes)
+        step = json.loads((parent / "trainer_state.json").read_bytes())["global_step"]
+        if 0 < args.max_steps <= step:
+            raise InputError(f"{parent} is at step {step}, so a branch needs max_steps above that")
     step = next((at for at, path in all_checkpoints(folder).items() if path == start), 0)
     if 0 < args.max_steps < step:
         raise InputError(

@@ -16,7 +16,7 @@ class ProblemFeed:
 
     def __init__(self, sets: NDArray, weights: Sequence[float], seed: int | None, selects: bool) -> None:
         """`sets` gives each problem's set, as an index into `weights`. With no seed, nothing is shuffled."""
-        self.sets, self._weights, self._seed, self._selects = sets, np.array(weights), seed, selects
+        self.sets, self.weights, self._seed, self._selects = sets, np.array(weights, float), seed, selects
         self._members = [np.flatnonzero(sets == index) for index in range(len(weights))]
         self._passes: dict[int, tuple[int, NDArray]] = {}  # each set's present pass, and its order
         # For each set, the problems that it has gone through, and those of them that were not resting.
@@ -36,7 +36,7 @@ class ProblemFeed:
             self.rests[problem] = 2 ** self.streaks[problem] - 1
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {name: torch.tensor(getattr(self, name)) for name in _STATE}
+        return {name: torch.tensor(getattr(self, name)) for name in (*_STATE, "weights")}
 
     def fits(self, saved: dict[str, Tensor]) -> bool:
         return all(saved[name].shape == getattr(self, name).shape for name in _STATE)
@@ -44,10 +44,12 @@ class ProblemFeed:
     def load_state_dict(self, saved: dict[str, Tensor]) -> None:
         for name in _STATE:
             getattr(self, name)[:] = saved[name].cpu().numpy()
+        if saved["weights"].tolist() != self.weights.tolist():  # or the new mix would make up for the past
+            self.drawn[:] = 0
 
     def _next(self) -> int:
         # The set that is furthest behind its share goes next, so that even a small batch has the right mix.
-        chosen = int(np.argmin((self.drawn + 0.5) / self._weights))
+        chosen = int(np.argmin((self.drawn + 0.5) / self.weights))
         self.drawn[chosen] += 1
         while self.rests[problem := self._walk(chosen)]:
             self.rests[problem] -= 1

@@ -81,13 +81,14 @@ class RolloutSource:
         chooses = self.args.dynamic_sampling or self.args.problem_selection
         if not chooses or self._without_signal < np.clip(len(self.feed.sets), *_PATIENCE):
             return None
-        cause = (
-            "The problems are solved: train on harder ones."
+        advice = (
+            "If that is the highest reward, the problems are solved: train on harder ones."
             if self._last_reward > 0
             else "None was solved: check the reward and max_completion_length, or train on easier problems."
         )
         return (
-            f"Each of the last {self._without_signal:,} groups had equal rewards, so training ends. {cause}"
+            f"Training ends, since each of the last {self._without_signal:,} groups had equal rewards, "
+            f"lately {self._last_reward:.3g} on average. {advice}"
         )
 
     def write_success_rates(self, path: Path) -> None:
@@ -98,13 +99,14 @@ class RolloutSource:
         return {
             "feed": self.feed.state_dict(),
             "left_out": self.left_out.sums,
-            "without_signal": self._without_signal,
+            "without_signal": (self._without_signal, self._last_reward),
         }
 
     def load_state_dict(self, saved: dict[str, Any], branching: bool) -> None:
         if self.feed.fits(saved["feed"]):
             self.feed.load_state_dict(saved["feed"])
-            self.left_out.sums, self._without_signal = saved["left_out"], saved["without_signal"]
+            self.left_out.sums = saved["left_out"]
+            self._without_signal, self._last_reward = saved["without_signal"]
         elif not branching:
             raise InputError(
                 "the checkpoint was trained on other problems. To go on with these, use branch_from"
