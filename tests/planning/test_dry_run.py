@@ -24,7 +24,8 @@ def test_the_quickstart_holds_and_nothing_is_written(dry_run, tmp_path):
 
 
 @pytest.mark.parametrize("recipe", shipped_recipes())
-def test_no_shipped_recipe_fails(dry_run, recipe):
+def test_no_shipped_recipe_fails(dry_run, model, recipe):
+    model(max_position_embeddings=32_768)
     fields = read_fields(shipped_recipes()[recipe])
     unset = [
         f"--{key} null"
@@ -77,8 +78,8 @@ def test_a_feedback_law_that_would_fail_exits_1(dry_run, words, verdict):
 @pytest.mark.parametrize(
     ("words", "verdict", "note"),
     [
-        ("--entropy_controller none", "collapses", "open-loop"),
-        ("--entropy_coef 0.5", "runs away", "open-loop"),
+        ("--entropy_controller none", "collapses", "does not read entropy"),
+        ("--entropy_coef 0.5", "runs away", "does not read entropy"),
         ("--entropy_controller variance_linear", None, "Not simulated"),
         ("--entropy_actuator clip_cov", None, "Not simulated"),
     ],
