@@ -14,7 +14,7 @@ __all__ = ["Finding", "Watcher", "course", "describe", "diagnose", "summary"]
 
 _MEANINGS = {
     "too short": f"too short; Held needs more than {SETTLING_STEPS} logged steps",
-    "no target": "no step had a target or a floor, and entropy ended neither collapsed nor run away",
+    "no target": "no target or floor applied in any step, and entropy ended neither collapsed nor run away",
     "no control": "no control steered entropy, and it ended neither collapsed nor run away",
 }
 

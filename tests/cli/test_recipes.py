@@ -70,17 +70,17 @@ def test_a_sets_own_reward_logs_into_its_own_rows(prepare):
     assert logged == {"gold": [None, "2", None]}
 
 
-def test_long_prompts_are_left_out_and_counted(prepare, mixed):
-    job = prepare(train_sets={"sums": "small_sums", "words": {"name": "word_problems", "limit": 7}})
-    tokenizer = job.tokenizer()
-    encoded = tokenizer.apply_chat_template(job.problems.prompts(), add_generation_prompt=True)["input_ids"]
-    limit = sorted(map(len, encoded))[len(encoded) // 2]
-    longer = sum(len(ids) > limit for ids in encoded[:-7])
-    kept = prepare(max_prompt_length=limit)
-    assert len(kept.problems) == len(encoded) - 7 - longer
-    assert kept.notes == [f"max_prompt_length {limit} left out {longer} of {len(encoded) - 7} problems"]
+def test_long_prompts_are_left_out_and_counted(prepare, tmp_path):
+    problems = [{"problem": "What is 1" + " + 1" * n + "?", "answer": str(n + 1)} for n in range(10)]
+    (file := tmp_path / "growing.jsonl").write_text("\n".join(map(json.dumps, problems)))
+    job = prepare(dataset_name=str(file))
+    encoded = job.tokenizer().apply_chat_template(job.problems.prompts(), add_generation_prompt=True)
+    limit = len(encoded["input_ids"][6])
+    kept = prepare(dataset_name=str(file), max_prompt_length=limit)
+    assert kept.problems.problems == job.problems.problems[:7]
+    assert kept.notes == [f"max_prompt_length {limit} left out 3 of 10 problems"]
     with pytest.raises(InputError, match=r"no problem of train_sets\.words"):
-        prepare(train_sets={"sums": "small_sums", "words": "word_problems"}, max_prompt_length=limit)
+        prepare(train_sets={"sums": "small_sums", "words": "word_problems"}, max_prompt_length=10)
 
 
 @pytest.mark.parametrize("buffer, expected", [(4, [0, 0, -0.5, -1]), (None, [0, 0, 0, -1])])

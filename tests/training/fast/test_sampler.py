@@ -97,7 +97,7 @@ def test_batches_and_long_prompts_in_pieces_change_no_completion(monkeypatch):
 
 
 def test_rows_that_would_not_fit_the_memory_wait_for_a_later_batch(monkeypatch):
-    monkeypatch.setattr("rlvr_entropy.training.fast.sampler._free_bytes", lambda _: 1_300_000)
+    monkeypatch.setattr("rlvr_entropy.training.fast.sampler.free_bytes", lambda _: 1_300_000)
     # A row's keys and values: 2 layers × 2 × 2 heads × 8 × 4 bytes × 1,007 tokens, or 257,792 bytes.
     batches = FastSampler(small_model(), range(48), 1000).batches(PROMPTS, Distribution())
     assert [len(batch) for batch in batches] == [3] * 5
