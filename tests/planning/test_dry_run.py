@@ -24,7 +24,10 @@ def test_the_quickstart_holds_and_nothing_is_written(dry_run, tmp_path):
 
 
 @pytest.mark.parametrize("recipe", shipped_recipes())
-def test_no_shipped_recipe_fails(dry_run, model, recipe):
+def test_no_shipped_recipe_fails(dry_run, model, recipe, tmp_path):
+    (tmp_path / "sums.csv").write_text(
+        "problem,answer\n" + "".join(f"{n} + 1?,{n + 1}\n" for n in range(200))
+    )
     model(max_position_embeddings=32_768)
     fields = read_fields(shipped_recipes()[recipe])
     unset = [
@@ -32,7 +35,7 @@ def test_no_shipped_recipe_fails(dry_run, model, recipe):
         for key in fields
         if key.startswith(("dataset_", "eval_sets")) and key != "dataset_name"
     ]
-    assert dry_run(" ".join(["--dataset_name arithmetic", *unset]), recipe)[0] == 0
+    assert dry_run(" ".join(["--dataset_name sums.csv", *unset]), recipe)[0] == 0
 
 
 @pytest.mark.parametrize(
