@@ -25,7 +25,7 @@ from rlvr_entropy.planning.workload import ONE_ROUND, Workload
 from rlvr_entropy.training.job.mistakes import Mistakes
 from rlvr_entropy.training.job.prepare import Job
 from rlvr_entropy.training.job.recipe import Recipe
-from rlvr_verifiers import KINDS, Reason, grade, math_reward, opened_reasoning
+from rlvr_verifiers import KINDS, Reason, grade_many, math_reward, opened_reasoning
 
 _PROMPTS, _ROLLOUTS = 64, (3, 16)  # the probe takes enough rollouts for so many prompts, within this range
 _READ = (Reason.EQUAL, Reason.DIFFERENT, Reason.BAD_GOLD)
@@ -51,8 +51,11 @@ def probe(recipe_name: str, overrides: list[str], rollouts: int | None = None) -
     steps = max(math.ceil(rollouts * args.steps_per_rollout), 2)
     with tempfile.TemporaryDirectory() as folder:
         trial = _run(job, folder, steps)
-    notes = [*job.notes, *[ONE_ROUND] * args.dynamic_sampling]
-    notes += ["The probe measures the starting model, not branch_from."] * bool(args.branch_from)
+    notes = [*job.notes]
+    if args.dynamic_sampling:
+        notes.append(ONE_ROUND)
+    if args.branch_from:
+        notes.append("The probe measures the starting model, not branch_from.")
     return describe(trial, work, notes) if args.process_index == 0 else None
 
 
@@ -125,14 +128,14 @@ class _Watch(TrainerCallback):
 
 def _unread(texts: list[str], columns: dict[str, list[Any]], rewards: list[Any]) -> list[str | None]:
     """For each completion, why no answer could be read from it, if none could."""
-    rows = zip(texts, columns["answer"], columns["kind"], columns["options"], strict=True)
-    unread = []
-    for text, gold, kind, options in rows:
+    kinds = [kind if kind in KINDS else "math" for kind in columns["kind"]]
+    verdicts = grade_many(texts, columns["answer"], kinds, columns["options"])
+    unread: list[str | None] = []
+    for text, kind, verdict in zip(texts, columns["kind"], verdicts, strict=True):
         if last_number_reward in rewards or (kind not in KINDS and math_reward not in rewards):
             unread.append("no number" if last_number(text) is None else None)
         else:
-            reason = grade(text, gold, kind if kind in KINDS else "math", options).reason
-            unread.append(None if reason in _READ else str(reason))
+            unread.append(None if verdict.reason in _READ else str(verdict.reason))
     return unread
 
 
