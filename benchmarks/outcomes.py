@@ -3,6 +3,7 @@
     python benchmarks/outcomes.py                        the default and its rivals, on the miniature
     python benchmarks/outcomes.py --trials               each rival's main setting, on a tuning seed
     python benchmarks/outcomes.py default --regimes addition       SmolLM2-135M: hours on a CPU
+    python benchmarks/outcomes.py share@0.6 --against default      paired with another setting
     python benchmarks/outcomes.py default --regimes gsm8k          needs a GPU
 
 Stop it and it resumes. Each half of the problems is judged at the temperature that is best on the other.
@@ -152,8 +153,8 @@ def difference(figures: ArrayLike, baselines: ArrayLike) -> str:
     return "{:+.1f} ({:.1f} to {:.1f})".format(points.mean(), *ttest_1samp(points, 0).confidence_interval())
 
 
-def print_regime(name: str, arms: dict[str, list[Fields]]) -> None:
-    baselines = arms["none"]
+def print_regime(name: str, arms: dict[str, list[Fields]], against: str) -> None:
+    baselines = arms[against]
     columns = (
         name,
         *FIGURES,
@@ -169,7 +170,7 @@ def print_regime(name: str, arms: dict[str, list[Fields]]) -> None:
         pairs, cells = list(zip(runs, baselines, strict=True)), []
         for key in FIGURES:
             own, others = ([run[key] for run in each] for each in (runs, baselines))
-            cells.append(f"{np.mean(own):.3f}" if arm == "none" else difference(own, others))
+            cells.append(f"{np.mean(own):.3f}" if arm == against else difference(own, others))
         cells.append(f"{np.mean([steps_to_half(*pair) for pair in pairs]):.0f}")
         cells += [
             f"{np.mean([run[key] for run in runs]):.2f}" for key in ("reward", "entropy", "acting", "held")
@@ -207,26 +208,27 @@ def arguments(text: str, arms: list[str], regimes: list[str], usual: list[str]) 
 def main() -> None:
     parser = arguments(__doc__, ARMS, list(REGIMES), list(ON_THE_MINIATURE))
     parser.add_argument("--trials", action="store_true")
+    parser.add_argument("--against", default="none", metavar="ARM")
     options = parser.parse_args()
     if options.trials:
         options.arms = [f"{name}@{value}" for name, values in TRIALS.items() for value in values]
         options.seeds = TUNING_SEEDS
 
     # With one update a rollout no ratio is ever clipped, and clip-higher is `none`.
+    rivals = [arm for arm in dict.fromkeys(options.arms) if arm != options.against]
     arms = {
-        name: [arm for arm in dict.fromkeys(["none", *options.arms]) if name == "reuse" or "clip_" not in arm]
+        name: [options.against, *(arm for arm in rivals if name == "reuse" or "clip_" not in arm)]
         for name in options.regimes
     }
     runs = [
         (name, arm, seed, options.output) for seed in options.seeds for name in arms for arm in arms[name]
     ]
     train_all(runs, options.jobs)
-    print("In points against `none`, with paired 95% intervals over the seeds.")
+    print(f"In points against `{options.against}`, with paired 95% intervals over the seeds.")
     for name in arms:
         folder = options.output / name
-        print_regime(
-            name, {arm: [scores(folder / f"{arm}-{seed}") for seed in options.seeds] for arm in arms[name]}
-        )
+        found = {arm: [scores(folder / f"{arm}-{seed}") for seed in options.seeds] for arm in arms[name]}
+        print_regime(name, found, options.against)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,7 @@ class MidRangingLoop(Settings):
         new = self._remember(state, readings) | {"target": np.nan_to_num(controller.target)}
         new["one_side"] = side * controller.goal.one_sided
         move = self._scale_move(new, controller.coef)
+        # One move a rollout: the scale also changes which texts are sampled, and old ones cannot show that.
         log_scale = _on_side(new["log_scale"] - move / self._updates, -new["one_side"], _SLACK)
         new["log_scale"] = np.clip(log_scale, *self._log_scale_range())
         # Both loss terms are sized by the reward's signal, which they are there to balance. With no signal
