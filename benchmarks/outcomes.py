@@ -214,8 +214,8 @@ def main() -> None:
         options.arms = [f"{name}@{value}" for name, values in TRIALS.items() for value in values]
         options.seeds = TUNING_SEEDS
 
-    # With one update a rollout no ratio is ever clipped, and clip-higher is `none`.
     rivals = [arm for arm in dict.fromkeys(options.arms) if arm != options.against]
+    # With one update a rollout no ratio is ever clipped, and clip-higher is `none`.
     arms = {
         name: [options.against, *(arm for arm in rivals if name == "reuse" or "clip_" not in arm)]
         for name in options.regimes
